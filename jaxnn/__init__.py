@@ -1,0 +1,70 @@
+"""The classic networks of the textbooks in JAX: train thousands at once, and compare them."""
+
+import importlib
+from types import ModuleType
+
+from jaxnn import initializers, losses, tasks, training, transfer
+from jaxnn.comparison import *  # noqa: F403
+from jaxnn.models.combining import combine, neuron
+from jaxnn.models.model import Model
+from jaxnn.networks import *  # noqa: F403
+from jaxnn.networks.diagrams import (
+    delay,
+    feedback,
+    integrator,
+    parallel,
+    series,
+    side_by_side,
+    tapped_delay,
+)
+from jaxnn.networks.layers import Activation, Dense
+from jaxnn.networks.protocol import Network
+from jaxnn.networks.recipes import mlp
+from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
+from jaxnn.networks.wiring import Gain, Select
+from jaxnn.properties import *  # noqa: F403
+from jaxnn.training.calls import train, train_many
+from jaxnn.training.gradient import Optax
+from jaxnn.training.perceptron import PerceptronRule
+from jaxnn.training.results import Run, Runs
+
+__all__ = [
+    "Activation",
+    "Dense",
+    "Gain",
+    "Model",
+    "Network",
+    "Optax",
+    "PerceptronRule",
+    "Run",
+    "Runs",
+    "Select",
+    "combine",
+    "delay",
+    "elman",
+    "feedback",
+    "initializers",
+    "integrator",
+    "losses",
+    "mlp",
+    "narx",
+    "neuron",
+    "parallel",
+    "recurrent_layer",
+    "series",
+    "side_by_side",
+    "tapped_delay",
+    "tasks",
+    "time_delay",
+    "train",
+    "train_many",
+    "training",
+    "transfer",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The modules with optional dependencies are imported when first used."""
+    if name in ("matlab", "onnx", "plot", "sklearn"):
+        return importlib.import_module(f"jaxnn.{name}")
+    raise AttributeError(f"module 'jaxnn' has no attribute {name!r}")

@@ -1,0 +1,94 @@
+"""Losses: the cost of outputs `a` against targets `t`, averaged over the examples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnn.checks import choose
+from jaxnn.numerics import float_type
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A named loss.
+
+    Attributes:
+        per_example: The cost of each column, from outputs and targets shaped (outputs, ...).
+    """
+
+    name: str
+    per_example: Callable[[Array, Array], Array] = field(repr=False)
+
+    def __call__(self, outputs: Any, targets: Any) -> Array:
+        """The mean cost, with the examples as rows. The two shapes must be equal."""
+        a, t = jnp.asarray(outputs), jnp.asarray(targets)
+        if a.shape != t.shape:
+            raise ValueError(
+                f"outputs has shape {a.shape} but targets has {t.shape}, and {self.name} does "
+                "not broadcast. Reshape the targets, or for class labels use jax.nn.one_hot."
+            )
+        dtype = float_type(a, t)
+        a, t = (jnp.moveaxis(v, -1, 0) if v.ndim > 1 else v[None] for v in (a, t))
+        return jnp.mean(self.per_example(a.astype(dtype), t.astype(dtype)))
+
+
+LossLike: TypeAlias = str | Callable[[Array, Array], Array]
+
+
+def _loss(per_example: Callable[[Array, Array], Array]) -> Loss:
+    return Loss(per_example.__name__, per_example)
+
+
+@_loss
+def quadratic(a: Array, t: Array) -> Array:
+    """Nielsen's quadratic cost, ½‖t - a‖²."""
+    return jnp.sum((t - a) ** 2, axis=0) / 2
+
+
+@_loss
+def mse(a: Array, t: Array) -> Array:
+    """The mean of (t - a)² over the outputs."""
+    return jnp.mean((t - a) ** 2, axis=0)
+
+
+@_loss
+def binary_cross_entropy(a: Array, t: Array) -> Array:
+    """-Σ [t ln σ(a) + (1 - t) ln(1 - σ(a))]: each logit answers its own yes-or-no question."""
+    return jnp.sum(jax.nn.softplus(a) - t * a, axis=0)
+
+
+@_loss
+def cross_entropy(a: Array, t: Array) -> Array:
+    """-Σ t ln softmax(a), from the logits a. A single logit stands for two classes."""
+    if len(a) == 1:
+        return binary_cross_entropy.per_example(a, t)
+    return -jnp.sum(t * jax.nn.log_softmax(a, axis=0), axis=0)
+
+
+BY_NAME = {loss.name: loss for loss in (mse, quadratic, cross_entropy, binary_cross_entropy)}
+
+
+@dataclass(frozen=True)
+class _ForEachColumn:
+    function: Callable[[Array, Array], Array]
+
+    def __call__(self, a: Array, t: Array) -> Array:
+        if a.ndim == 1:
+            return jnp.mean(self.function(a, t))
+        return jax.vmap(self, in_axes=-1, out_axes=-1)(a, t)
+
+
+def as_loss(loss: LossLike) -> Loss:
+    """The `Loss` for a name, or for the caller's own `function(outputs, targets)`.
+
+    That function sees one example's two vectors. If it returns a vector, the mean is taken.
+    """
+    if isinstance(loss, Loss):
+        return loss
+    if callable(loss):
+        return Loss(getattr(loss, "__name__", "custom"), _ForEachColumn(loss))
+    return choose("loss", loss, BY_NAME)

@@ -1,0 +1,76 @@
+"""The few array operations that every formula shares."""
+
+from contextlib import AbstractContextManager
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+Key: TypeAlias = Array | int
+"""A JAX random key, or an integer to make one from."""
+
+Params: TypeAlias = Any
+"""A pytree of arrays: the weights and biases of a network."""
+
+
+def product(a: Array, b: Array, axes: Any = 1) -> Array:
+    """The matrix product `a @ b`, or any `tensordot`, at full precision.
+
+    By default GPUs and TPUs round float32 factors to 10 or 7 bits, so every product in jaxnn
+    goes through this function.
+    """
+    return jnp.tensordot(a, b, axes, precision=lax.Precision.HIGHEST)
+
+
+def as_column(vector: Any, like: Array) -> Array:
+    """Shape `vector` so that it meets every column of `like`, which is (size, ...)."""
+    vector = jnp.asarray(vector)
+    return vector.reshape(vector.shape + (1,) * (like.ndim - vector.ndim))
+
+
+def default_float() -> np.dtype[Any]:
+    """float32, or float64 where the caller has enabled it."""
+    return jax.dtypes.canonicalize_dtype(np.float64)
+
+
+def float_type(*trees: Any) -> np.dtype[Any]:
+    """The floating type in which to compute with all the leaves of `trees`."""
+    common = jnp.result_type(float, *jax.tree.leaves(trees))
+    return jnp.promote_types(common, np.float32)
+
+
+def precision_of(tree: Any) -> AbstractContextManager[Any]:
+    """A scope with float64 switched on if `tree` holds any, and off if not."""
+    return jax.enable_x64(any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(tree)))
+
+
+def same_structure(first: Any, second: Any) -> bool:
+    """Whether two pytrees differ only in their leaves."""
+    structure: Any = jax.tree.structure
+    return bool(structure(first) == structure(second))
+
+
+def as_key(key: Key) -> Array:
+    """A typed JAX key from an integer, a typed key or a raw `PRNGKey`."""
+    if isinstance(key, Integral):
+        if not 0 <= int(key) < 2**32:
+            raise ValueError(f"An integer key must be from 0 to 2**32 - 1, got {key}.")
+        return jax.random.key(np.uint32(key))
+    if isinstance(key, jax.Array | np.ndarray):
+        if key.shape == () and jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+            return key
+        if key.shape == () and jnp.issubdtype(key.dtype, jnp.integer):
+            return jax.random.key(key)
+        if key.ndim == 1 and key.dtype == np.uint32:
+            return jax.random.wrap_key_data(key)
+    raise TypeError(
+        f"key must be an integer or one JAX key such as jax.random.key(0), got {key!r}."
+    )
+
+
+def numpy_generator(key: Key) -> np.random.Generator:
+    """A NumPy generator determined by `key`, for draws made on the host."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(as_key(key))))

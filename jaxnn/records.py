@@ -1,0 +1,52 @@
+"""Frozen records that JAX can trace: the base of initializers, trainers, problems and models."""
+
+import dataclasses
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import jax
+
+STATIC = {"static": True}
+"""Field metadata for a value that shapes the compiled program, and so is not a leaf."""
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+class Record:
+    """Subclasses are frozen dataclasses and pytrees.
+
+    Every field is a subtree unless it is declared with `field(metadata=STATIC)`.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        fields = dataclasses.fields(cls)
+        fixed = [f.name for f in fields if f.metadata.get("static")]
+        traced = [f.name for f in fields if f.name not in fixed]
+
+        def flatten(record: Record) -> tuple[list[Any], tuple[Any, ...]]:
+            values = vars(record)
+            # With the class among the static values, two classes with the same fields
+            # never share a compiled program.
+            return [values[name] for name in traced], (cls, *(values[name] for name in fixed))
+
+        def unflatten(static: tuple[Any, ...], subtrees: Any) -> Record:
+            # JAX rebuilds records around tracers, which the checks in __post_init__ must not see.
+            record = object.__new__(cls)
+            vars(record).update(zip(fixed + traced, (*static[1:], *subtrees), strict=True))
+            return record
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
+        if unknown := changes.keys() - values.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}.")
+        record = object.__new__(type(self))
+        vars(record).update(values | changes)
+        return record
+
+    def __repr__(self) -> str:
+        shown = [f"{f.name}={getattr(self, f.name)!r}" for f in dataclasses.fields(self) if f.repr]
+        return f"{type(self).__name__}({', '.join(shown)})"

@@ -1,0 +1,167 @@
+"""Transfer functions a = f(n), under their textbook names and their common ones.
+
+Each takes a layer's net input `n`, with the neurons on the last axis.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnn.checks import choose, positive_number
+from jaxnn.numerics import float_type
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A named transfer function.
+
+    Attributes:
+        hard: Its derivative is zero wherever it exists, so no gradient passes it.
+        constants: Further arguments of `function`, such as a Gaussian's width.
+    """
+
+    name: str
+    function: Callable[..., Array] = field(repr=False)
+    hard: bool = False
+    constants: tuple[float, ...] = ()
+
+    def __call__(self, n: Any) -> Array:
+        n = jnp.asarray(n)
+        return self.function(n.astype(float_type(n)), *self.constants)
+
+    def on_columns(self, n: Array) -> Array:
+        """f(n) with the neurons on the first axis, as networks hold their signals."""
+        f = self.__call__
+        for _ in range(n.ndim - 1):
+            f = jax.vmap(f, in_axes=-1, out_axes=-1)
+        a = f(n)
+        if jnp.shape(a) != n.shape:
+            raise ValueError(f"The transfer function {self} must return one value per neuron.")
+        return a
+
+    def __str__(self) -> str:
+        return self.name + "".join(f"({constant:g})" for constant in self.constants)
+
+
+TransferLike: TypeAlias = str | Callable[[Array], Array]
+
+
+def _soft(function: Callable[[Array], Array]) -> Transfer:
+    return Transfer(function.__name__, function)
+
+
+def _hard(function: Callable[[Array], Array]) -> Transfer:
+    return Transfer(function.__name__, function, hard=True)
+
+
+@_hard
+def hardlim(n: Array) -> Array:
+    """1 if n ≥ 0, else 0."""
+    return (n >= 0).astype(n.dtype)
+
+
+@_hard
+def hardlims(n: Array) -> Array:
+    """1 if n ≥ 0, else -1."""
+    return 2 * hardlim(n) - 1
+
+
+@_hard
+def strict_step(n: Array) -> Array:
+    """1 if n > 0, else 0: the step of Nielsen's perceptron."""
+    return (n > 0).astype(n.dtype)
+
+
+@_soft
+def purelin(n: Array) -> Array:
+    """n."""
+    return n
+
+
+@_soft
+def satlin(n: Array) -> Array:
+    """n clipped to [0, 1]."""
+    return jnp.clip(n, 0, 1)
+
+
+@_soft
+def satlins(n: Array) -> Array:
+    """n clipped to [-1, 1]."""
+    return jnp.clip(n, -1, 1)
+
+
+@_soft
+def logsig(n: Array) -> Array:
+    """1 / (1 + e⁻ⁿ)."""
+    return jax.nn.sigmoid(n)
+
+
+@_soft
+def tansig(n: Array) -> Array:
+    """tanh n."""
+    return jnp.tanh(n)
+
+
+@_soft
+def poslin(n: Array) -> Array:
+    """max(0, n)."""
+    return jax.nn.relu(n)
+
+
+@_soft
+def radbas(n: Array) -> Array:
+    """exp(-n²)."""
+    return jnp.exp(-(n**2))
+
+
+@_hard
+def compet(n: Array) -> Array:
+    """1 for the neuron with the largest n, else 0. The first wins a tie."""
+    return jax.nn.one_hot(jnp.argmax(n, axis=-1), n.shape[-1], dtype=n.dtype)
+
+
+@_soft
+def softmax(n: Array) -> Array:
+    """exp(nᵢ) / Σ exp(nⱼ), over the layer."""
+    return jax.nn.softmax(n, axis=-1)
+
+
+def _gaussian(n: Array, sigma: float) -> Array:
+    return jnp.exp(-(n**2) / (2 * sigma**2))
+
+
+def gaussian(sigma: float = 1.0) -> Transfer:
+    """The transfer function exp(-n² / (2σ²))."""
+    return Transfer("gaussian", _gaussian, constants=(positive_number("sigma", sigma),))
+
+
+step, bipolar_step, perceptron_step = hardlim, hardlims, strict_step
+linear, clipped_linear, hard_tanh = purelin, satlin, satlins
+sigmoid, tanh, relu, winner_take_all = logsig, tansig, poslin, compet
+
+BY_NAME: dict[str, Transfer] = {
+    name: value for name, value in globals().items() if isinstance(value, Transfer)
+} | {"gaussian": gaussian()}
+
+_FROM_JAX: dict[Any, Transfer] = {
+    jnp.tanh: tansig,
+    jax.nn.sigmoid: logsig,
+    jax.nn.relu: poslin,
+    jax.nn.softmax: softmax,
+}
+
+
+def as_transfer(transfer: TransferLike) -> Transfer:
+    """The `Transfer` for a name, or for the caller's own function of one layer's net input."""
+    if isinstance(transfer, Transfer):
+        return transfer
+    if transfer is gaussian:
+        return gaussian()
+    if callable(transfer):
+        own = Transfer(getattr(transfer, "__name__", "custom"), transfer)
+        return _FROM_JAX.get(transfer, own)
+    return choose("transfer function", transfer, BY_NAME)
