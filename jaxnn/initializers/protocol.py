@@ -1,0 +1,110 @@
+"""What an initializer is, what it may know about a layer, and what it may claim of its draws."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnn.numerics import Key, as_key, default_float
+from jaxnn.records import STATIC, Record
+from jaxnn.transfer import Transfer, purelin
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The layer whose weights are to be drawn.
+
+    Attributes:
+        recurrent: The weights lie on a feedback path.
+    """
+
+    in_size: int
+    out_size: int
+    transfer: Transfer = purelin
+    recurrent: bool = False
+
+
+@dataclass(frozen=True)
+class Claims:
+    """What an initializer declares about its draws. None declares nothing."""
+
+    bounds: tuple[float, float] | None = None
+    mean: float | None = None
+    variance: float | None = None
+
+
+class Initializer(Record):
+    """A rule for a layer's starting weights and biases. Subclasses write `draw`.
+
+    Numbers are pytree leaves, so one compiled program serves every scale of a family.
+
+    Attributes:
+        inputs: The training inputs as they reach the layer, one row each, or None.
+        hidden: The layer feeds another layer. Networks keep both up to date on the way down.
+    """
+
+    inputs: Any = field(default=None, kw_only=True, repr=False)
+    hidden: bool = field(default=False, kw_only=True, repr=False, metadata=STATIC)
+
+    uses_inputs: ClassVar[bool] = False
+    """Whether `draw` reads `inputs`. If not, nobody spends time on computing them."""
+
+    @property
+    def name(self) -> str:
+        """A short label for tables."""
+        return type(self).__name__
+
+    @property
+    def formula(self) -> str:
+        """The rule in one line, for a layer with n inputs and m units."""
+        return ""
+
+    @property
+    def source(self) -> str:
+        """Where the rule was published."""
+        return ""
+
+    def draw(self, key: Array, layer: Layer) -> tuple[Array, Array]:
+        """The weights, (out, in), and the biases, (out,)."""
+        raise NotImplementedError(f"{type(self).__name__} must define draw(key, layer).")
+
+    def weight_claims(self, layer: Layer) -> Claims:
+        """What holds for the weights of this layer."""
+        return Claims()
+
+    def bias_claims(self, layer: Layer) -> Claims:
+        """What holds for the biases of this layer."""
+        return Claims()
+
+    def seeing(self, inputs: Any) -> Self:
+        """This initializer with the training inputs, (rows, in), if it has a use for them."""
+        return self.replace(inputs=inputs) if self.uses_inputs else self
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.name, self.formula]))
+
+
+class ShapeInitializer(Initializer):
+    """An initializer that needs only a shape. It can be called like JAX's, and so serves in Flax.
+
+    Subclasses write `weights`, and `biases` unless those are zero.
+    """
+
+    def weights(self, key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+        """A draw in JAX's layout, (in, out)."""
+        raise NotImplementedError(f"{type(self).__name__} must define weights(key, shape, dtype).")
+
+    def biases(self, key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+        """A draw of shape (out,)."""
+        return jnp.zeros(shape, dtype)
+
+    def __call__(self, key: Key, shape: tuple[int, ...], dtype: Any = None) -> Array:
+        return self.weights(as_key(key), tuple(shape), dtype or default_float())
+
+    def draw(self, key: Array, layer: Layer) -> tuple[Array, Array]:
+        weight_key, bias_key = jax.random.split(key)
+        # JAX reads the fans from (in, out), and the textbooks store W as (out, in).
+        weight = self.weights(weight_key, (layer.in_size, layer.out_size), default_float()).T
+        return weight, self.biases(bias_key, (layer.out_size,), default_float())

@@ -1,0 +1,1 @@
+"""Networks: the protocol, the primitive blocks, and the recipes that assemble them."""

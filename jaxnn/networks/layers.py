@@ -1,0 +1,85 @@
+"""Layers of neurons."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnn.checks import whole_number
+from jaxnn.initializers.protocol import Initializer, Layer
+from jaxnn.networks.protocol import Block, State
+from jaxnn.numerics import Params, as_column, default_float, product
+from jaxnn.transfer import as_transfer
+
+
+class Dense(Block):
+    """A layer of neurons, a = f(Wp + b), with parameters {"weight": (out, in), "bias": (out,)}.
+
+    Attributes:
+        in_size: The number of inputs.
+        out_size: The number of neurons.
+        transfer: The function f: a name from `jaxnn.transfer`, or your own.
+        bias: Whether there is a bias.
+        recurrent: Marks a square layer on a feedback path, for `initializers.spectral_radius`.
+    """
+
+    in_size: int
+    out_size: int
+    transfer: Any = "linear"
+    bias: bool = dataclasses.field(default=True, kw_only=True)
+    recurrent: bool = dataclasses.field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._normalize(
+            in_size=whole_number("in_size", self.in_size),
+            out_size=whole_number("out_size", self.out_size),
+            transfer=as_transfer(self.transfer),
+        )
+        if self.recurrent and self.in_size != self.out_size:
+            raise ValueError(f"A recurrent layer must be square, got {self.outline()[0]}.")
+
+    def step(self, params: Params, state: State, p: Array) -> tuple[State, Array]:
+        return state, self.transfer.on_columns(self.net_input(params, p))
+
+    def net_input(self, params: Params, p: Array) -> Array:
+        """n = Wp + b."""
+        self._check("params", params)
+        n = product(params["weight"], p)
+        return n + as_column(params["bias"], n) if self.bias else n
+
+    def draw(self, key: Array, initializer: Initializer) -> Params:
+        layer = Layer(self.in_size, self.out_size, self.transfer, self.recurrent)
+        weight, bias = initializer.draw(key, layer)
+        params = {"weight": weight, "bias": bias} if self.bias else {"weight": weight}
+        self._check("The initializer's draw", params)
+        return {name: jnp.asarray(value, default_float()) for name, value in params.items()}
+
+    def outline(self) -> list[str]:
+        return [f"{super().outline()[0]}, {self.transfer}{'' if self.bias else ', no bias'}"]
+
+    def _check(self, what: str, params: Params) -> None:
+        wanted: dict[str, tuple[int, ...]] = {"weight": (self.out_size, self.in_size)}
+        if self.bias:
+            wanted["bias"] = (self.out_size,)
+        is_layer = isinstance(params, dict)
+        found = {k: jnp.shape(v) for k, v in params.items()} if is_layer else type(params).__name__
+        if found != wanted:
+            raise ValueError(f"{what} for {self.outline()[0]} must be {wanted}, got {found}.")
+
+
+class Activation(Block):
+    """A transfer function on its own, a = f(n), with nothing to train."""
+
+    size: int
+    transfer: Any
+
+    def __post_init__(self) -> None:
+        size = whole_number("size", self.size)
+        self._normalize(size=size, in_size=size, out_size=size, transfer=as_transfer(self.transfer))
+
+    def step(self, params: Params, state: State, n: Array) -> tuple[State, Array]:
+        return state, self.transfer.on_columns(n)
+
+    def outline(self) -> list[str]:
+        return [f"Activation {self.size}, {self.transfer}"]

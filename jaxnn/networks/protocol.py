@@ -1,0 +1,281 @@
+"""The one protocol that every network follows, and what is derived from it.
+
+Callers hold examples as rows. Inside a network they are columns, as in the textbooks: a signal
+is (size, ...), and a state carries the same trailing axes.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar, TypeAlias, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxnn.checks import whole_number
+from jaxnn.initializers.lookup import InitializerLike, as_initializer
+from jaxnn.initializers.protocol import Initializer
+from jaxnn.numerics import Key, Params, as_key, default_float, float_type, same_structure
+
+State: TypeAlias = Any
+"""A pytree of arrays: what a network remembers from tick to tick. A static network has ()."""
+
+
+class Network:
+    """A frozen description of a network, equal to any other with the same content.
+
+    To add a kind of your own, subclass this, give it `in_size` and `out_size`, and write `init`
+    and `step`. A dynamic network also writes `initial_state`.
+    """
+
+    in_size: int
+    out_size: int
+
+    feedthrough: ClassVar[bool] = True
+    """False if the output does not depend on the present input, so that it can close a loop."""
+
+    def init(self, key: Key, initializer: InitializerLike = None) -> Params:
+        """Draw starting parameters."""
+        raise NotImplementedError(f"{type(self).__name__} must define init(key, initializer).")
+
+    def initial_state(self) -> State:
+        """The state before the first tick, for one example. It is never trained."""
+        return ()
+
+    def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
+        """One tick for one example: `x` is (in,), and the result is (next state, (out,))."""
+        raise NotImplementedError(f"{type(self).__name__} must define step(params, state, x).")
+
+    def apply(self, params: Params, x: Any) -> Array:
+        """The outputs of a static network: (..., in) -> (..., out). Compiled."""
+        return _apply(self, params, _as_input(x))
+
+    def simulate(
+        self, params: Params, u: Any = None, *, state: State = None, steps: int | None = None
+    ) -> tuple[State, Array]:
+        """Run through time: (..., T, in) -> (final state, (..., T, out)). Compiled.
+
+        Args:
+            params: The parameters.
+            u: The input at each tick. Leading axes hold independent sequences.
+            state: Continue from this state: one for all the sequences, or one for each.
+            steps: Instead of `u`, run this many ticks with no input.
+        """
+        if (u is None) == (steps is None):
+            raise ValueError("Pass either the inputs u, or steps= to run without any input.")
+        if u is None:
+            u = np.zeros((whole_number("steps", steps), self.in_size), np.float32)
+        return _simulate(self, params, _as_input(u), state)
+
+    def step_columns(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
+        """`step` for examples held as columns: `x` is (in, ...)."""
+        if x.ndim > 1:
+            return jax.vmap(self.step_columns, (None, -1, -1), -1)(params, state, x)
+        state, y = self.step(params, state, x)
+        if jnp.shape(y) != (self.out_size,):
+            raise ValueError(
+                f"{type(self).__name__}.step returned an output of shape {jnp.shape(y)}, but "
+                f"out_size is {self.out_size}. Return a vector of that length."
+            )
+        return state, y
+
+    def scan_columns(self, params: Params, state: State, u: Array) -> tuple[State, Array]:
+        """`step_columns` through time: `u` is (in, T, ...).
+
+        Blocks that can compute all ticks at once override this.
+        """
+        if not self.is_dynamic:
+            return self.step_columns(params, state, u)
+        tick = functools.partial(self.step_columns, params)
+        state, y = lax.scan(tick, state, jnp.moveaxis(u, 1, 0))
+        return state, jnp.moveaxis(y, 0, 1)
+
+    def passes(self, inputs: np.ndarray) -> np.ndarray:
+        """Which outputs the inputs marked True reach within the same tick."""
+        return np.full(self.out_size, self.feedthrough and inputs.any())
+
+    def primitives(self) -> Iterator["Network"]:
+        """The blocks that this network is assembled from, in the order of its parameters."""
+        yield self
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether it has a state."""
+        return bool(jax.tree.leaves(self.initial_state()))
+
+    @property
+    def parameter_count(self) -> int:
+        """The number of trainable weights and biases."""
+        return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(parameter_shapes(self)))
+
+    def outline(self) -> list[str]:
+        """The lines that describe it when printed."""
+        return [f"{type(self).__name__} {self.in_size} -> {self.out_size}"]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.outline(), f"{self.parameter_count:,} parameters"])
+
+    def _content(self) -> tuple[Any, ...]:
+        return tuple(vars(self).items())
+
+    def __eq__(self, other: Any) -> bool:
+        return self is other or (type(self) is type(other) and self._content() == other._content())
+
+    def __hash__(self) -> int:
+        try:
+            return hash((type(self), self._content()))
+        except TypeError as error:
+            raise TypeError(
+                f"The attributes of {type(self).__name__} must be hashable, because compiled "
+                "programs are looked up by them. Use tuples in place of lists and arrays."
+            ) from error
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+class Block(Network):
+    """The base of jaxnn's own networks: frozen dataclasses whose `step` also takes columns."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def init(self, key: Key, initializer: InitializerLike = None, inputs: Any = None) -> Params:
+        """Draw starting parameters.
+
+        Args:
+            key: A JAX key or an integer.
+            initializer: The rule for weights and biases; Glorot uniform by default.
+            inputs: Training inputs, (rows, in), for an initializer that adapts to the data.
+        """
+        rule = as_initializer(initializer)
+        if inputs is not None:
+            inputs = jnp.asarray(_as_input(inputs), default_float())
+            _check_width("inputs", inputs, self, axes=("rows",))
+            rule = rule.seeing(inputs.reshape(-1, self.in_size))
+        return self.draw(as_key(key), rule)
+
+    def draw(self, key: Array, initializer: Initializer) -> Params:
+        """`init` once its arguments are checked. A block without parameters has ()."""
+        return ()
+
+    def step_columns(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
+        return self.step(params, state, x)
+
+    @property
+    def has_params(self) -> bool:
+        """Whether anything in it is trained."""
+        return type(self).draw is not Block.draw
+
+    def _normalize(self, **fields: Any) -> None:
+        """Store checked fields from `__post_init__`, so that equal networks compare equal."""
+        vars(self).update(fields)
+
+    def _content(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+def check_network(name: str, net: Any) -> Network:
+    """`net`, if it is a network."""
+    if not isinstance(net, Network):
+        raise TypeError(
+            f"{name} must be a network such as jaxnn.mlp([2, 4, 1]) or a model's .net, "
+            f"got {type(net).__name__}."
+        )
+    return net
+
+
+@functools.lru_cache(maxsize=256)
+def parameter_shapes(net: Network) -> Params:
+    """The network's parameters as shapes, without drawing them."""
+    return jax.eval_shape(lambda: net.init(jax.random.key(0), as_initializer(None)))
+
+
+def check_params(net: Network, params: Params) -> Params:
+    """`params` as NumPy arrays of one floating type, if they are finite and fit `net`."""
+    structure: Any
+    wanted, structure = jax.tree.flatten_with_path(parameter_shapes(net))
+    try:
+        given = structure.flatten_up_to(tuple(params) if isinstance(params, list) else params)
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"params does not fit this network, which takes {structure}. Draw it with net.init."
+        ) from error
+    leaves = [np.asarray(leaf) for leaf in given]
+    for (path, shape), leaf in zip(wanted, leaves, strict=True):
+        name = f"params{jax.tree_util.keystr(path)}"
+        if leaf.shape != shape.shape:
+            raise ValueError(
+                f"{name} has shape {leaf.shape}, but this network needs {shape.shape}."
+            )
+        if not np.isfinite(leaf).all():
+            raise ValueError(f"{name} holds NaN or infinity. Draw fresh parameters with net.init.")
+    dtype = float_type(leaves)
+    return structure.unflatten([leaf.astype(dtype) for leaf in leaves])
+
+
+def state_columns(net: Network, state: State, batch: tuple[int, ...], dtype: Any) -> State:
+    """A caller's state, or the initial one, with a column for each sequence of the batch."""
+
+    def to_columns(initial: Any, given: Any) -> Array:
+        shape, given = np.shape(initial), jnp.asarray(given, dtype)  # An integer would truncate.
+        if given.shape == shape:
+            one = given.reshape(shape + (1,) * len(batch))
+            return jnp.broadcast_to(one, shape + batch)
+        if given.shape == batch + shape:
+            return jnp.moveaxis(given, range(len(batch)), range(-len(batch), 0))
+        raise ValueError(
+            f"state holds an array of shape {given.shape} where this network and batch need "
+            f"{batch + shape}. Pass the state that simulate returned for the same sequences."
+        )
+
+    initial = net.initial_state()
+    if state is not None and not same_structure(state, initial):
+        raise ValueError("state does not fit this network. Build it like net.initial_state().")
+    return jax.tree.map(to_columns, initial, initial if state is None else state)
+
+
+def _as_input(x: Any) -> Any:
+    if isinstance(x, jax.Array | np.ndarray):
+        return x
+    return np.asarray(x, float) if hasattr(x, "__array__") else jnp.asarray(x)
+
+
+def _check_width(name: str, x: Array, net: Network, axes: tuple[str, ...] = ()) -> None:
+    if x.ndim <= len(axes) or x.shape[-1] != net.in_size:
+        layout = ", ".join(["...", *axes, str(net.in_size)])
+        cure = f" Add the last axis with {name}[..., None]." if net.in_size == 1 else ""
+        raise ValueError(f"{name} has shape {x.shape}, but this network takes ({layout}).{cure}")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _apply(net: Network, params: Params, x: Array) -> Array:
+    if net.is_dynamic:
+        raise ValueError(
+            "This network has a state, so its output depends on the past. Use "
+            "net.simulate(params, u), with u shaped (..., T, in)."
+        )
+    _check_width("x", x, net)
+    columns = jnp.moveaxis(x, -1, 0).astype(float_type(params, x))
+    return jnp.moveaxis(net.step_columns(params, net.initial_state(), columns)[1], 0, -1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _simulate(net: Network, params: Params, u: Array, state: State) -> tuple[State, Array]:
+    _check_width("u", u, net, axes=("T",))
+    batch, dtype = u.shape[:-2], float_type(params, u)
+    columns = jnp.moveaxis(u, (-1, -2), (0, 1)).astype(dtype)
+    state, y = net.scan_columns(params, state_columns(net, state, batch, dtype), columns)
+    leading, trailing = range(len(batch)), range(-len(batch), 0)
+    state = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, trailing, leading), state)
+    return state, jnp.moveaxis(y, (0, 1), (-1, -2))
