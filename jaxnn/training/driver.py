@@ -1,0 +1,167 @@
+"""The host's side of training: it keeps the members, and feeds the loop chunks of epochs.
+
+Between chunks it shows progress, notices Ctrl-C, and packs the members that still run into fewer
+tiles. None of that changes a result, because every decision is the loop's.
+"""
+
+import functools
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxnn.numerics import Params
+from jaxnn.progress import progress_bar
+from jaxnn.training import loop
+from jaxnn.training.loop import Job, LoopState
+from jaxnn.training.status import Status
+from jaxnn.training.tiles import Tiling, assign
+from jaxnn.training.trainer import Trainer
+
+_LONGEST_CHUNK = 512  # Epochs. The history buffer has this length, whatever the epoch limit.
+_CHUNK_WORK = 1e10  # Multiply-adds in one call: a fraction of a second on a core.
+
+
+@dataclass
+class Population:
+    """Members in training. Every array has a leading member axis, and lives on the host."""
+
+    job: Job
+    trainers: Trainer
+    state: LoopState
+    history: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.state.epoch)
+
+    def select(self, rows: Any) -> "Population":
+        """A copy of some of the members."""
+        parts = self.trainers, self.state, self.history
+        return Population(self.job, *jax.tree.map(lambda leaf: leaf[np.asarray(rows)], parts))
+
+
+def stack_trainers(trainers: list[Trainer], which: np.ndarray, job: Job) -> Trainer:
+    """One trainer whose numbers are arrays: member i has those of `trainers[which[i]]`."""
+    for trainer in trainers:
+        trainer.check(job.problem, job.rows_per_step)
+    return jax.tree.map(lambda *values: np.array(values, job.problem.x.dtype)[which], *trainers)
+
+
+def plan_tiles(job: Job, trainers: Trainer, members: int) -> Tiling:
+    """The tiles that suit this job on this hardware."""
+    return Tiling.plan(members, trainers.demands(job.problem, job.rows_per_step)[0])
+
+
+def populate(job: Job, trainers: Trainer, params: Params, key_data: np.ndarray) -> Population:
+    """Members before their first epoch."""
+    members = len(key_data)
+    state = plan_tiles(job, trainers, members).map(_start, job, (trainers, params, key_data))
+    history = {name: np.empty((members, 0), job.problem.x.dtype) for name in job.history_names}
+    return Population(job, trainers, state, history)
+
+
+def drive(population: Population, progress: bool) -> None:
+    """Train, in place, until every member has stopped or the user presses Ctrl-C."""
+    job, trainers, state = population.job, population.trainers, population.state
+    tiling = plan_tiles(job, trainers, len(population))
+    work_each = job.problem.rows * job.problem.ticks * trainers.demands(job.problem, 1)[1]
+    tile_work = (work_each + 1) * tiling.size / len(tiling.devices) / tiling.speed
+    longest = int(np.clip(_CHUNK_WORK / tile_work, 1, _LONGEST_CHUNK))
+    shared = tiling.share(job)
+
+    def epochs_left(rows: Any) -> int:
+        return int(np.sum((job.epochs - state.epoch[rows]) * state.running[rows], dtype=np.int64))
+
+    def collect(chunk: int, rows: np.ndarray, result: tuple[LoopState, dict[str, Any]]) -> None:
+        before, columns = epochs_left(rows), state.epoch[rows, None] + np.arange(chunk)
+        for name, values in result[1].items():
+            population.history[name][rows[:, None], columns] = values[:, :chunk]
+        assign(state, rows, result[0])
+        bar.update(before - epochs_left(rows))
+
+    with progress_bar(epochs_left(slice(None)), "epoch", progress) as bar:
+        try:
+            while (rows := np.flatnonzero(state.running)).size:
+                done = state.epoch[rows]
+                chunk = min(longest, int(job.epochs - done.min()))
+                if len(rows) > tiling.size * tiling.threads and _stops_early(job):
+                    chunk = min(chunk, max(longest // 16, 8, int(done.min()) // 4))
+                _make_room(population.history, int(done.max()) + chunk)
+                store = functools.partial(collect, chunk)
+                tiling.run(_advance, (shared, np.int32(chunk)), (trainers, state), rows, store)
+        except KeyboardInterrupt:
+            state.status[state.running] = Status.INTERRUPTED.code
+            warnings.warn("Training was interrupted. The result holds what was done.", stacklevel=3)
+    last = int(state.epoch.max())
+    population.history = {name: values[:, :last] for name, values in population.history.items()}
+
+
+def assess(population: Population) -> dict[str, np.ndarray]:
+    """Each member's training loss at the parameters that it keeps, and its trainer's report."""
+    job, trainers, state = population.job, population.trainers, population.state
+    members = trainers, state.kept, state.trainer_state
+    details = plan_tiles(job, trainers, len(population)).map(_assess, job.problem, members)
+    state.status[~np.isfinite(details["loss"])] = Status.DIVERGED.code
+    return details
+
+
+def _stops_early(job: Job) -> bool:
+    return job.goal is not None or job.patience != loop.NEVER
+
+
+def _make_room(history: dict[str, np.ndarray], epochs: int) -> None:
+    for name, values in history.items():
+        if (have := values.shape[1]) < epochs:
+            extra = max(epochs - have, have // 2)
+            history[name] = np.pad(values, [(0, 0), (0, extra)], constant_values=np.nan)
+
+
+def _start(job: Job, tile: tuple[Trainer, Params, Array]) -> LoopState:
+    trainers, params, key_data = tile
+    keys = jax.random.wrap_key_data(key_data)
+    return jax.vmap(loop.start, (None, 0, 0, 0))(job, trainers, params, keys)
+
+
+def _advance(
+    shared: tuple[Job, Array], tile: tuple[Trainer, LoopState]
+) -> tuple[LoopState, dict[str, Array]]:
+    """`loop.advance` for a tile, with a run-time length, and an exit once all have stopped."""
+    (job, epochs), (trainers, states) = shared, tile
+    one_epoch = functools.partial(_over_members(loop.one_epoch, len(states.epoch)), job, trainers)
+
+    def unfinished(carry: Any) -> Array:
+        index, states, _ = carry
+        return (index < epochs) & states.running.any()
+
+    def body(carry: Any) -> Any:
+        index, states, history = carry
+        states, losses = one_epoch(states)
+        return index + 1, states, {k: history[k].at[index].set(v) for k, v in losses.items()}
+
+    blank = jnp.full((_LONGEST_CHUNK, len(states.epoch)), jnp.nan, job.problem.x.dtype)
+    history = dict.fromkeys(job.history_names, blank)
+    _, states, history = lax.while_loop(unfinished, body, (0, states, history))
+    return states, {name: values.T for name, values in history.items()}
+
+
+def _over_members(function: Any, members: int) -> Any:
+    """`vmap` over all arguments but the first. A lone member keeps its real branches and loops."""
+    if members > 1:
+        return jax.vmap(function, (None, 0, 0))
+
+    def alone(job: Job, *arguments: Any) -> Any:
+        result = function(job, *jax.tree.map(lambda leaf: leaf[0], arguments))
+        return jax.tree.map(lambda leaf: leaf[None], result)
+
+    return alone
+
+
+def _assess(problem: Any, tile: tuple[Trainer, Params, Any]) -> dict[str, Array]:
+    def one(trainer: Trainer, params: Params, state: Any) -> dict[str, Array]:
+        return {"loss": problem.evaluate(params), **trainer.report(params, state, problem)}
+
+    return jax.vmap(one)(*tile)

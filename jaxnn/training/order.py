@@ -1,0 +1,44 @@
+"""The order in which an epoch visits the rows.
+
+Sorting random keys, as `jax.random.permutation` does, costs more than training a small network.
+The swap-or-not shuffle (Hoang, Morris and Rogaway 2012) needs only elementwise integer
+arithmetic. It depends on nothing but a seed and the epoch, so neither tiling nor resuming
+changes the order.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_ROUNDS = 16  # A row escapes the shuffle with probability 2⁻¹⁶.
+_ODD = np.array([0x9E3779B9, 0x7FEB352D, 0x846CA68B], np.uint32)
+
+
+def _scramble(bits: Array) -> Array:
+    bits = (bits ^ (bits >> 16)) * _ODD[1]
+    bits = (bits ^ (bits >> 15)) * _ODD[2]
+    return bits ^ (bits >> 16)
+
+
+def order_seed(key: Array) -> Array:
+    """The seed of a key's orders. It does not split the key, which may also draw the weights."""
+    seed = jnp.uint32(_ODD[0])
+    for word in jax.random.key_data(key):
+        seed = _scramble(seed ^ word)
+    return seed
+
+
+def shuffled(seed: Array, epoch: Array, rows: int) -> Array:
+    """A permutation of `range(rows)`."""
+    count = np.uint32(rows)
+    epoch_seed = _scramble(seed ^ _scramble(epoch.astype(jnp.uint32) + _ODD[0]))
+    round_seeds = _scramble(epoch_seed + _ODD[0] * np.arange(2 * _ROUNDS, dtype=np.uint32))
+    pivots, coins = round_seeds[:_ROUNDS] % count, round_seeds[_ROUNDS:]
+    place = jnp.arange(rows, dtype=jnp.uint32)
+    for pivot, coin in zip(pivots, coins, strict=True):
+        # Pair each place with (pivot - place) mod rows, and toss one coin for each pair.
+        partner = jnp.minimum(pivot - place, pivot - place + count)
+        toss = (jnp.maximum(place, partner) * _ODD[0] ^ coin) * _ODD[2]
+        place = jnp.where(toss >> 31, partner, place)
+    return place.astype(jnp.int32)

@@ -1,0 +1,188 @@
+"""What training returns: one `Run`, or the `Runs` of a population."""
+
+import functools
+from typing import TYPE_CHECKING, Any, Self
+
+import jax
+import numpy as np
+
+from jaxnn.checks import real_number, whole_number
+from jaxnn.numerics import Params, precision_of, same_structure
+from jaxnn.training.driver import Population, assess, drive, stack_trainers
+from jaxnn.training.gradient import TrainerLike, as_trainer
+from jaxnn.training.loop import NEVER
+from jaxnn.training.status import Status
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _Result:
+    def __init__(self, population: Population, details: Any, labels: dict[str, np.ndarray]) -> None:
+        self._population, self._details, self._labels = population, details, labels
+
+    @classmethod
+    def _train(cls, population: Population, labels: dict[str, np.ndarray], progress: bool) -> Self:
+        drive(population, progress)
+        return cls(population, assess(population), labels)
+
+    def _view(self, values: Any) -> Any:
+        """Arrays with a member axis, as this kind of result shows them."""
+        return values
+
+    @functools.cached_property
+    def params(self) -> Params:
+        """The trained parameters; with validation, those of the best epoch."""
+        with precision_of(self._population.job.problem.x):
+            return jax.device_put(self._view(self._population.state.kept))
+
+    @property
+    def history(self) -> dict[str, np.ndarray]:
+        """For each epoch, the "loss" met during it and the "validation_loss" after it."""
+        return self._view(self._population.history)
+
+    @property
+    def loss(self) -> Any:
+        """The training loss of `params`."""
+        return self._view(self._details["loss"])
+
+    @property
+    def validation_loss(self) -> Any:
+        """The validation loss of `params`; None without validation."""
+        best = self._population.state.best
+        return None if best is None else self._view(best.loss)
+
+    @property
+    def epochs(self) -> Any:
+        """The number of epochs trained."""
+        return self._view(self._population.state.epoch)
+
+    @property
+    def best_epoch(self) -> Any:
+        """The epoch that gave `params`. Epoch 0 is the start."""
+        best = self._population.state.best
+        return self.epochs if best is None else self._view(best.epoch)
+
+    @property
+    def status(self) -> Any:
+        """Why training stopped, as a `Status`."""
+        return self._view(np.array(list(Status), object)[self._population.state.status])
+
+    @property
+    def trainer_state(self) -> Any:
+        """The trainer's state after the last epoch, such as Adam's moments."""
+        return self._view(self._population.state.trainer_state)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What the trainer reports, such as the effective number of parameters."""
+        return self._view({k: v for k, v in self._details.items() if k != "loss"})
+
+    def resume(
+        self,
+        epochs: int = 0,
+        *,
+        trainer: TrainerLike = None,
+        patience: int | None = None,
+        goal: float | None = None,
+        progress: bool = True,
+    ) -> Self:
+        """Train on, with the trainer's state and the batch order, as if never stopped.
+
+        Args:
+            epochs: Add this many to the epoch limit. An interrupted run needs none.
+            trainer: The same kind of trainer with other settings, such as a lower rate.
+            patience: A new patience, which also restarts what stopped early.
+            goal: A new goal, which also restarts what reached the old one.
+            progress: Show a progress bar on long work.
+        """
+        population = self._population.select(np.arange(len(self._population)))
+        job, state, labels = population.job, population.state, self._labels
+        job = job.replace(epochs=min(job.epochs + whole_number("epochs", epochs, 0), NEVER))
+        reopened = [Status.EPOCH_LIMIT, Status.INTERRUPTED]
+        if patience is not None:
+            job = job.replace(patience=check_patience(patience, job.validation))
+            reopened.append(Status.EARLY_STOP)
+        if goal is not None:
+            job = job.replace(goal=real_number("goal", goal))
+            reopened.append(Status.GOAL)
+        if trainer is not None:
+            trainers = stack_trainers([as_trainer(trainer)], np.zeros(len(population), int), job)
+            if not same_structure(trainers, population.trainers):
+                raise ValueError(
+                    "trainer may differ from the first one only in its numbers. For another "
+                    "kind, call train again with these params."
+                )
+            population.trainers = trainers
+            labels = labels | {k: v for k, v in trainers.settings().items() if k in labels}
+        again = np.isin(state.status, [status.code for status in reopened])
+        state.status[again & (state.epoch < job.epochs)] = Status.RUNNING.code
+        population.job = job
+        with precision_of(job.problem.x):
+            return self._train(population, labels, progress)
+
+
+class Run(_Result):
+    """One trained network."""
+
+    def _view(self, values: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf[0] if leaf.ndim > 1 else leaf.item(0), values)
+
+    @property
+    def history(self) -> dict[str, np.ndarray]:
+        return {name: values[: self.epochs] for name, values in super().history.items()}
+
+    def __repr__(self) -> str:
+        losses = f"loss {self.loss:.4g}"
+        if self.validation_loss is not None:
+            losses += f", validation loss {self.validation_loss:.4g} at epoch {self.best_epoch}"
+        return f"Run of {self.epochs} epochs: {losses}.\nStopped because {self.status.reason}."
+
+
+class Runs(_Result):
+    """A trained population. Every attribute has a leading member axis; `runs[i]` is a `Run`.
+
+    In `history`, a member's row is NaN after it stopped.
+    """
+
+    def __len__(self) -> int:
+        return len(self._population)
+
+    def __getitem__(self, member: int) -> Run:
+        rows = [range(len(self))[member]]
+        details, labels = jax.tree.map(lambda leaf: leaf[rows], (self._details, self._labels))
+        return Run(self._population.select(rows), details, labels)
+
+    def best(self) -> Run:
+        """The member with the lowest validation loss, or without validation the lowest loss."""
+        losses = self.loss if self.validation_loss is None else self.validation_loss
+        losses = np.where(self.status == Status.DIVERGED, np.nan, losses)
+        if np.isnan(losses).all():
+            raise ValueError(f"Every member diverged: {Status.DIVERGED.reason}.")
+        return self[int(np.nanargmin(losses))]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each member: its initializer, swept settings and seed, and how it ended."""
+        import pandas as pd
+
+        columns = {**self._labels, "status": self.status.astype(str), "epochs": self.epochs}
+        columns["loss"] = self.loss
+        if self.validation_loss is not None:
+            columns |= {"validation_loss": self.validation_loss, "best_epoch": self.best_epoch}
+        return pd.DataFrame(columns | self.details).rename_axis("member")
+
+    def __repr__(self) -> str:
+        ends = zip(*np.unique(self.status.astype(str), return_counts=True), strict=True)
+        return (
+            f"{len(self):,} runs, median loss {np.median(np.nan_to_num(self.loss, nan=np.inf)):.4g}"
+            f". Stopped by: {', '.join(f'{status} {count:,}' for status, count in ends)}."
+        )
+
+
+def check_patience(patience: int | None, validation: Any) -> int:
+    """`patience` as a number of epochs, where None never runs out."""
+    if patience is None:
+        return NEVER
+    if validation is None:
+        raise ValueError("patience watches the validation loss. Pass validation=(x, y) as well.")
+    return min(whole_number("patience", patience), NEVER)

@@ -1,0 +1,149 @@
+"""Run one function over many members, a tile at a time, on all local cores and devices.
+
+One `vmap` over a whole population is slow on a CPU: its arrays fall out of the cache, and its
+many small operations use one core. Tiles that fit the cache, run from a thread for each core,
+avoid both. On an accelerator the tiles are large, and only keep the work within its memory.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+_CPU_TILE_NUMBERS = 160_000  # With their gradients, about the size of a core's L2 cache.
+_CPU_TILE_MEMBERS = 128
+_ACCELERATOR_BYTES_PER_NUMBER = 128  # Leaves room for gradients, copies and float64.
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How members are dealt out: `size` of them to each call, from `threads` threads."""
+
+    size: int
+    threads: int
+    devices: tuple[Any, ...]
+
+    @classmethod
+    def plan(cls, members: int, numbers_each: int) -> "Tiling":
+        """Tiles for so many members, each of which has about `numbers_each` numbers in use."""
+        devices = _devices()[:members]
+        if devices[0].platform == "cpu":
+            threads = max(1, _cores() // len(devices))
+            largest = min(_CPU_TILE_NUMBERS // numbers_each, _CPU_TILE_MEMBERS)
+        else:
+            threads, memory = 1, devices[0].memory_stats()["bytes_limit"]
+            largest = memory // (_ACCELERATOR_BYTES_PER_NUMBER * numbers_each)
+        largest = 1 << max(0, largest.bit_length() - 1)
+        lanes = threads * len(devices)
+        turns = -(-members // (largest * lanes))
+        return cls(_round_up(-(-members // (turns * lanes))) * len(devices), threads, devices)
+
+    @property
+    def speed(self) -> int:
+        """Roughly how many CPU cores one of its devices is worth."""
+        return 1 if self.devices[0].platform == "cpu" else 100
+
+    def share(self, tree: Any) -> Any:
+        """Put what all members share on every device."""
+        if len(self.devices) == 1:
+            return jax.device_put(tree, self.devices[0])
+        return jax.device_put(tree, NamedSharding(_mesh(self.devices), PartitionSpec()))
+
+    def run(
+        self,
+        function: Callable[[Any, Any], Any],
+        shared: Any,
+        members: Any,
+        rows: np.ndarray,
+        collect: Callable[[np.ndarray, Any], None],
+    ) -> None:
+        """Call `function(shared, tile)` on tiles of the `rows` of `members`, a tree of arrays.
+
+        `collect(rows, result)` receives each tile's result. It runs in a worker thread, which
+        Ctrl-C never interrupts, so whatever it records is whole.
+        """
+        compiled = _compile(function, self.devices)
+        x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+        def launch(tile: np.ndarray) -> Any:
+            full = np.resize(tile, self.size)
+            return compiled(shared, jax.tree.map(lambda leaf: leaf[full], members))
+
+        def finish(tile: np.ndarray, result: Any = None) -> None:
+            with jax.enable_x64(x64):  # The setting is local to a thread.
+                result = launch(tile) if result is None else result
+            collect(tile, jax.tree.map(lambda leaf: np.asarray(leaf)[: len(tile)], result))
+
+        first, *others = (rows[i : i + self.size] for i in range(0, len(rows), self.size))
+        result = launch(first)  # Compiles here, once, instead of in every thread.
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            tasks = [pool.submit(finish, first, result), *(pool.submit(finish, t) for t in others)]
+            for task in tasks:
+                task.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Any, Any], Any], shared: Any, members: Any) -> Any:
+        """`function(shared, members)` as NumPy arrays, computed tile by tile."""
+        count = len(jax.tree.leaves(members)[0])
+        slot: dict[str, Any] = {}
+
+        def collect(rows: np.ndarray, result: Any) -> None:
+            if not slot:
+                empty = jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), result)
+                slot.setdefault("whole", empty)
+            assign(slot["whole"], rows, result)
+
+        self.run(function, self.share(shared), members, np.arange(count), collect)
+        return slot["whole"]
+
+
+def assign(whole: Any, rows: Any, part: Any) -> None:
+    """Write `part` into the `rows` of every array of `whole`."""
+    for target, source in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+        target[rows] = source
+
+
+def _devices() -> tuple[Any, ...]:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    if chosen is None or isinstance(chosen, str):
+        return tuple(jax.local_devices(backend=chosen))
+    return (chosen,)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _round_up(size: int) -> int:
+    """To three significant bits, so that populations of similar size share a program."""
+    unit = 1 << max(0, size.bit_length() - 3)
+    return -(-size // unit) * unit
+
+
+def _mesh(devices: tuple[Any, ...]) -> Mesh:
+    return Mesh(np.array(devices), ("members",))
+
+
+@functools.cache
+def _compile(function: Callable[[Any, Any], Any], devices: tuple[Any, ...]) -> Any:
+    if len(devices) > 1:
+        split = PartitionSpec("members")
+        function = jax.shard_map(
+            function,
+            mesh=_mesh(devices),
+            in_specs=(PartitionSpec(), split),
+            out_specs=split,
+            check_vma=False,
+        )
+    on_cpu = devices[0].platform == "cpu"
+    return jax.jit(
+        function, compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu else None
+    )
