@@ -1,0 +1,56 @@
+"""Models written by hand: a single neuron, and a neuron that combines other models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxnn.checks import finite_array, real_number
+from jaxnn.models.model import Model
+from jaxnn.networks.combinators import Branch, Chain
+from jaxnn.networks.recipes import mlp
+from jaxnn.numerics import default_float
+from jaxnn.transfer import TransferLike
+
+
+def neuron(weights: Any, bias: float | None = 0.0, transfer: TransferLike = "logsig") -> Model:
+    """One neuron, a = f(w·p + b). With `bias=None` it has no bias to train."""
+    row = np.atleast_1d(finite_array("weights", weights))
+    if row.ndim != 1:
+        raise ValueError(f"weights has shape {row.shape}. Give a list with one for each input.")
+    layer = {"weight": row[None].astype(default_float())}
+    if bias is not None:
+        layer["bias"] = np.array([real_number("bias", bias)], default_float())
+    return Model(mlp([len(row), 1], output=transfer, bias=bias is not None), (layer,), flat=True)
+
+
+def combine(
+    models: Sequence[Model],
+    weights: Any,
+    bias: float | None = 0.0,
+    transfer: TransferLike = "logsig",
+) -> Model:
+    """A neuron over the models' outputs: a = f(Σ wᵢ·modelᵢ(p) + b).
+
+    The result is an ordinary model. It can be combined again, and all its weights can be trained
+    with `jaxnn.train(model.net, model.params, x, y)`.
+    """
+    if (
+        not isinstance(models, Sequence)
+        or not all(isinstance(m, Model) for m in models)
+        or not models
+    ):
+        raise TypeError("models must be a list of models, such as those from jaxnn.neuron.")
+    columns = {model.columns for model in models if model.columns and model.columns.names}
+    if len(columns) > 1:
+        raise ValueError("The models take different columns. Fit them to the same table.")
+    nets, params = zip(*(model.as_network() for model in models), strict=True)
+    below, top = Branch(nets), neuron(weights, bias, transfer)
+    if top.net.in_size != below.out_size:
+        raise ValueError(
+            f"weights has {top.net.in_size} entries, but the models have {below.out_size} outputs "
+            "in all. Give one weight for each."
+        )
+    net = Chain([below, top.net])
+    joined = net.join_params([below.join_params(params), top.params])
+    return Model(net, joined, columns=next(iter(columns), models[0].columns), flat=True)
