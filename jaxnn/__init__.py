@@ -27,11 +27,15 @@ from jaxnn.training.calls import train, train_many
 from jaxnn.training.gradient import Optax
 from jaxnn.training.perceptron import PerceptronRule
 from jaxnn.training.results import Run, Runs
+from jaxnn.training.second_order.bayesian import BayesianRegularization
+from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
 
 __all__ = [
     "Activation",
+    "BayesianRegularization",
     "Dense",
     "Gain",
+    "LevenbergMarquardt",
     "Model",
     "Network",
     "Optax",

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 Key: TypeAlias = Array | int
 """A JAX random key, or an integer to make one from."""
@@ -16,7 +17,7 @@ Params: TypeAlias = Any
 """A pytree of arrays: the weights and biases of a network."""
 
 
-def product(a: Array, b: Array, axes: Any = 1) -> Array:
+def product(a: ArrayLike, b: ArrayLike, axes: Any = 1) -> Array:
     """The matrix product `a @ b`, or any `tensordot`, at full precision.
 
     By default GPUs and TPUs round float32 factors to 10 or 7 bits, so every product in jaxnn

@@ -82,8 +82,9 @@ def draw_members(
 ) -> tuple[Params, np.ndarray]:
     """Each seed's starting parameters, and the data of its key."""
     net, numbers = problem.net, problem.net.parameter_count + 1
-    if initializer.uses_inputs and initializer.inputs is None:
-        initializer = initializer.seeing(problem.input_rows())
+    adapts = any(getattr(part, "uses_inputs", False) for part in (initializer, *net.primitives()))
+    if adapts and initializer.inputs is None:
+        initializer = initializer.replace(inputs=problem.input_rows())
         numbers += len(initializer.inputs) * math.isqrt(numbers)
     draw = _Draw(net, initializer, as_key(key))
     params, key_data = Tiling.plan(len(seeds), numbers).map(_draw, draw, seeds.astype(np.uint32))

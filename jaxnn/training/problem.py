@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxnn.losses import Loss, mse
 from jaxnn.networks.protocol import Network, State, state_columns
-from jaxnn.numerics import Params
+from jaxnn.numerics import Params, as_column
 from jaxnn.records import STATIC, Record
 
 _SAMPLES_AT_ONCE = 2048
@@ -46,6 +46,19 @@ class Problem(Record):
         """The length of a record; 1 for static data."""
         return self.x.shape[1] if self.x.ndim == 3 else 1
 
+    @property
+    def samples(self) -> Any:
+        """How many samples count."""
+        if self.weight is None:
+            return self.rows * self.ticks
+        return jnp.sum(self.weight > 0).astype(self.x.dtype)
+
+    def shares(self) -> Array:
+        """`weight`, written out even where all shares are equal."""
+        if self.weight is None:
+            return jnp.full(self.x.shape[:-1], 1 / self.samples, self.x.dtype)
+        return self.weight
+
     def outputs(self, params: Params) -> Array:
         """The network's outputs as columns: (out, rows), or (out, T, rows)."""
         state = state_columns(self.net, self.state, (self.rows,), self.x.dtype)
@@ -64,7 +77,11 @@ class Problem(Record):
 
     def cost(self, params: Params) -> Array:
         """The mean loss."""
-        outputs, targets = self.outputs(params), self.y.T
+        return self.cost_of(self.outputs(params))
+
+    def cost_of(self, outputs: Array) -> Array:
+        """The mean loss of these outputs, held as columns."""
+        targets = self.y.T
         if outputs.shape != targets.shape:
             raise ValueError(f"y must have shape {outputs.shape[::-1]}, got {self.y.shape}.")
         if self.weight is None:
@@ -117,11 +134,11 @@ class Problem(Record):
         )
         if weight is not None:
             weight = weight * (self.rows / len(rows))
-        if real is not None:
-            if weight is None:
-                weight = jnp.full(x.shape[:-1], 1 / (len(rows) * self.ticks), x.dtype)
-            weight = (weight.T * real / jnp.mean(real, dtype=x.dtype)).T
-        return self.replace(x=x, y=y, weight=weight, state=state)
+        batch = self.replace(x=x, y=y, weight=weight, state=state)
+        if real is None:
+            return batch
+        kept = as_column(real / jnp.mean(real, dtype=x.dtype), batch.shares())
+        return batch.replace(weight=batch.shares() * kept)
 
     def input_rows(self) -> Any:
         """The inputs that count, as (samples, in): what a data-dependent initializer may see."""

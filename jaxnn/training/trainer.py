@@ -1,7 +1,7 @@
 """The protocol that every trainer follows."""
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 from jax import Array
@@ -35,6 +35,9 @@ class Trainer(Record):
 
     Its numbers are pytree leaves, so they can be swept, and changing one compiles nothing.
     """
+
+    full_batch: ClassVar[bool] = False
+    """Whether every step needs all the rows."""
 
     def init(self, params: Params, problem: Problem) -> Any:
         """The trainer's starting state."""

@@ -1,0 +1,1 @@
+"""Levenberg-Marquardt and Bayesian regularization, and the Gauss-Newton matrix under them."""
