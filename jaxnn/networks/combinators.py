@@ -40,7 +40,7 @@ class Composite(Block):
         blocks = tuple(check_network("Each block", block) for block in self.blocks)
         if not blocks:
             raise ValueError(f"{type(self).__name__} needs at least one block.")
-        self._normalize(blocks=blocks)
+        self._normalize(blocks=blocks, uses_inputs=any(block.uses_inputs for block in blocks))
 
     def connect(self, runs: list[_Run], x: Array) -> tuple[list[State], Array]:
         """Send `x` through the blocks, and return their new states and the output."""
@@ -143,7 +143,7 @@ class Chain(Composite):
             hidden = initializer.hidden or any(map(_has_params, self.blocks[index + 1 :]))
             here = initializer.replace(inputs=inputs, hidden=hidden)
             params.append(block.init(jax.random.fold_in(key, index), here))
-            if inputs is not None:
+            if inputs is not None and index + 1 < len(self.blocks):
                 _, inputs = block.simulate(params[-1], inputs)
         return self.join_params(params)
 
@@ -223,5 +223,5 @@ class Feedback(Composite):
             # What comes back is unknown until the loop has weights, so noise stands in for it.
             key, noise_key = jax.random.split(key)
             noise = jax.random.normal(noise_key, (len(inputs), self.out_size), inputs.dtype)
-            initializer = initializer.seeing(jnp.hstack([inputs, noise]))
+            initializer = initializer.replace(inputs=jnp.hstack([inputs, noise]))
         return self.join_params([self.blocks[0].init(key, initializer)])

@@ -26,6 +26,7 @@ class Ensemble(Block):
         member, size = check_network("member", self.member), whole_number("size", self.size)
         out_size = member.out_size * (1 if self.average else size)
         self._normalize(size=size, in_size=member.in_size, out_size=out_size)
+        self._normalize(uses_inputs=member.uses_inputs)
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
         keys = jax.random.split(key, self.size)

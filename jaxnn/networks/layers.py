@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxnn.checks import whole_number
 from jaxnn.initializers.protocol import Initializer, Layer
-from jaxnn.networks.protocol import Block, State
+from jaxnn.networks.protocol import Block, State, check_shapes
 from jaxnn.numerics import Params, as_column, default_float, product
 from jaxnn.transfer import as_transfer
 
@@ -62,10 +62,7 @@ class Dense(Block):
         wanted: dict[str, tuple[int, ...]] = {"weight": (self.out_size, self.in_size)}
         if self.bias:
             wanted["bias"] = (self.out_size,)
-        is_layer = isinstance(params, dict)
-        found = {k: jnp.shape(v) for k, v in params.items()} if is_layer else type(params).__name__
-        if found != wanted:
-            raise ValueError(f"{what} for {self.outline()[0]} must be {wanted}, got {found}.")
+        check_shapes(what, params, wanted, self)
 
 
 class Activation(Block):

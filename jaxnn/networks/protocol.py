@@ -7,7 +7,7 @@ is (size, ...), and a state carries the same trailing axes.
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, TypeAlias, dataclass_transform
 
 import jax
@@ -36,6 +36,9 @@ class Network:
 
     feedthrough: ClassVar[bool] = True
     """False if the output does not depend on the present input, so that it can close a loop."""
+
+    uses_inputs = False
+    """Whether it starts from the training inputs under every initializer, as `Radial` does."""
 
     def init(self, key: Key, initializer: InitializerLike = None) -> Params:
         """Draw starting parameters."""
@@ -149,13 +152,14 @@ class Block(Network):
         Args:
             key: A JAX key or an integer.
             initializer: The rule for weights and biases; Glorot uniform by default.
-            inputs: Training inputs, (rows, in), for an initializer that adapts to the data.
+            inputs: Training inputs, (rows, in), for an initializer or a layer that adapts to them.
         """
         rule = as_initializer(initializer)
         if inputs is not None:
             inputs = jnp.asarray(_as_input(inputs), default_float())
             _check_width("inputs", inputs, self, axes=("rows",))
-            rule = rule.seeing(inputs.reshape(-1, self.in_size))
+            if rule.uses_inputs or self.uses_inputs:
+                rule = rule.replace(inputs=inputs.reshape(math.prod(inputs.shape[:-1]), -1))
         return self.draw(as_key(key), rule)
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
@@ -183,6 +187,10 @@ class Block(Network):
 
     def __hash__(self) -> int:
         return self._hash
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Hashes differ from one process to the next.
+        return {name: value for name, value in vars(self).items() if name != "_hash"}
 
 
 def check_network(name: str, net: Any) -> Network:
@@ -222,6 +230,14 @@ def check_params(net: Network, params: Params) -> Params:
             raise ValueError(f"{name} holds NaN or infinity. Draw fresh parameters with net.init.")
     dtype = float_type(leaves)
     return structure.unflatten([leaf.astype(dtype) for leaf in leaves])
+
+
+def check_shapes(what: str, params: Params, wanted: Mapping[str, Any], block: Network) -> None:
+    """Refuse a primitive's parameters unless they are a dict with the `wanted` shapes."""
+    is_dict = isinstance(params, dict)
+    found = {k: jnp.shape(v) for k, v in params.items()} if is_dict else type(params).__name__
+    if found != wanted:
+        raise ValueError(f"{what} for {block.outline()[0]} must be {wanted}, got {found}.")
 
 
 def state_columns(net: Network, state: State, batch: tuple[int, ...], dtype: Any) -> State:

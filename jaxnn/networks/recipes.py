@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from jaxnn.checks import whole_number
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.layers import Dense
+from jaxnn.networks.radial import Radial
 from jaxnn.transfer import TransferLike
 
 
@@ -35,3 +36,31 @@ def mlp(
         )
     layers = zip(widths[:-1], widths[1:], [*transfers, output], strict=True)
     return Chain([Dense(n, m, transfer, bias=bias) for n, m, transfer in layers])
+
+
+def rbf(sizes: Sequence[int], output: TransferLike = "linear") -> Chain:
+    """A radial-basis network: Gaussian neurons, then a layer that weighs them.
+
+    `net.init(key, inputs=x)` starts the centres from the data, as `train_many` does.
+
+    Args:
+        sizes: The number of inputs, of Gaussian neurons and of outputs, such as [2, 10, 1].
+        output: The last layer's transfer function.
+    """
+    if not hasattr(sizes, "__len__") or len(sizes) != 3:
+        raise ValueError(f"sizes must be [inputs, centres, outputs], like [2, 10, 1], got {sizes}.")
+    first, last = mlp(sizes, output=output).blocks
+    return Chain([Radial(first.in_size, first.out_size), last])
+
+
+def perceptron(in_size: int, out_size: int = 1, *, at_zero: int = 1) -> Chain:
+    """Rosenblatt's perceptron: 1 where Wp + b > 0, and 0 below. Train it with `PerceptronRule`.
+
+    Args:
+        in_size: The number of inputs.
+        out_size: The number of neurons.
+        at_zero: The output where Wp + b = 0: 1 as in Hagan's book, or 0 as in Nielsen's.
+    """
+    if at_zero not in (0, 1):
+        raise ValueError(f"at_zero must be 1 (Hagan) or 0 (Nielsen), got {at_zero!r}.")
+    return Chain([Dense(in_size, out_size, "hardlim" if at_zero else "strict_step")])

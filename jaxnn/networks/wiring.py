@@ -54,7 +54,7 @@ class Gain(Block):
         return state, product(jnp.asarray(self.matrix, x.dtype), x)
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
-        return np.array(self.matrix)[:, inputs].any(axis=1)
+        return (np.array(self.matrix) != 0) @ inputs
 
 
 class Rescale(Block):
