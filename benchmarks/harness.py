@@ -49,7 +49,10 @@ def print_setting(*packages):
         f"{name} {importlib.metadata.version(name)}" for name in ("jax", *packages)
     )
     print(
-        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, {versions}\n"
+        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}",
+        versions,
+        sep=", ",
+        end="\n\n",
     )
 
 

@@ -23,7 +23,23 @@ def product(a: ArrayLike, b: ArrayLike, axes: Any = 1) -> Array:
     By default GPUs and TPUs round float32 factors to 10 or 7 bits, so every product in jaxnn
     goes through this function.
     """
+    one_row = axes == 1 and jnp.ndim(a) == jnp.ndim(b) == 2 and jnp.shape(a)[0] == 1
+    if one_row and jnp.shape(b)[1] > 64:
+        return _row_times_columns(a, b)
     return jnp.tensordot(a, b, axes, precision=lax.Precision.HIGHEST)
+
+
+@jax.custom_jvp
+def _row_times_columns(row: Any, columns: Any) -> Array:
+    return jnp.matmul(row, columns, precision=lax.Precision.HIGHEST)
+
+
+# A lone neuron's gradient is a matrix-vector product, which XLA's CPU backend does not vectorize
+# at full precision. Written as a sum, it runs several times as fast.
+_row_times_columns.defjvps(
+    lambda change, _, row, columns: jnp.sum(change.T * columns, axis=0, keepdims=True),
+    lambda change, _, row, columns: jnp.sum(row.T * change, axis=0, keepdims=True),
+)
 
 
 def as_column(vector: Any, like: Array) -> Array:

@@ -120,7 +120,7 @@ def _targets(name: str, y: Any, net: Network, loss: Loss) -> np.ndarray:
             )
         return (labels[:, None] == np.arange(net.out_size)).astype(values.dtype)
     values = _table(name, values, net.out_size, "gives")
-    bad = ((values < 0) | (values > 1)).any(axis=1)
+    bad = np.any((values < 0) | (values > 1), axis=1)
     if loss == losses.cross_entropy and net.out_size > 1:
         bad |= abs(values.sum(axis=1) - 1) > 1e-3
     if bad.any():

@@ -86,6 +86,9 @@ def draw_members(
     if adapts and initializer.inputs is None:
         initializer = initializer.replace(inputs=problem.input_rows())
         numbers += len(initializer.inputs) * math.isqrt(numbers)
-    draw = _Draw(net, initializer, as_key(key))
-    params, key_data = Tiling.plan(len(seeds), numbers).map(_draw, draw, seeds.astype(np.uint32))
+    draw, tiling = (
+        _Draw(net, initializer, as_key(key)),
+        Tiling.plan(len(seeds), numbers, brief=True),
+    )
+    params, key_data = tiling.map(_draw, draw, seeds.astype(np.uint32))
     return jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params), key_data

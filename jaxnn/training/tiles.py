@@ -16,21 +16,35 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-_CPU_TILE_NUMBERS = 160_000  # With their gradients, about the size of a core's L2 cache.
-_CPU_TILE_MEMBERS = 128
+_CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
+_CPU_TILE_MEMBERS = 256
 _ACCELERATOR_BYTES_PER_NUMBER = 128  # Leaves room for gradients, copies and float64.
+
+
+# These hold for one program and change no global setting. Splitting sums into padded windows
+# of 32 would keep them from XLA's fast reduction kernels.
+_CPU_RUN_FAST = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
+_CPU_COMPILE_FAST = {"xla_backend_optimization_level": 1}
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """How members are dealt out: `size` of them to each call, from `threads` threads."""
+    """How members are dealt out: `size` of them to each call, from `threads` threads.
+
+    Attributes:
+        brief: The work is so short that compiling it quickly matters more than running it quickly.
+    """
 
     size: int
     threads: int
     devices: tuple[Any, ...]
+    brief: bool = False
 
     @classmethod
-    def plan(cls, members: int, numbers_each: int) -> "Tiling":
+    def plan(cls, members: int, numbers_each: int, brief: bool = False) -> "Tiling":
         """Tiles for so many members, each of which has about `numbers_each` numbers in use."""
         devices = _devices()[:members]
         if devices[0].platform == "cpu":
@@ -42,7 +56,8 @@ class Tiling:
         largest = 1 << max(0, largest.bit_length() - 1)
         lanes = threads * len(devices)
         turns = -(-members // (largest * lanes))
-        return cls(_round_up(-(-members // (turns * lanes))) * len(devices), threads, devices)
+        size = _round_up(-(-members // (turns * lanes))) * len(devices)
+        return cls(size, threads, devices, brief)
 
     @property
     def speed(self) -> int:
@@ -68,7 +83,7 @@ class Tiling:
         `collect(rows, result)` receives each tile's result. It runs in a worker thread, which
         Ctrl-C never interrupts, so whatever it records is whole.
         """
-        compiled = _compile(function, self.devices)
+        compiled = _compile(function, self.devices, self.brief)
         x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
         def launch(tile: np.ndarray) -> Any:
@@ -133,7 +148,7 @@ def _mesh(devices: tuple[Any, ...]) -> Mesh:
 
 
 @functools.cache
-def _compile(function: Callable[[Any, Any], Any], devices: tuple[Any, ...]) -> Any:
+def _compile(function: Callable[[Any, Any], Any], devices: tuple[Any, ...], brief: bool) -> Any:
     if len(devices) > 1:
         split = PartitionSpec("members")
         function = jax.shard_map(
@@ -143,7 +158,5 @@ def _compile(function: Callable[[Any, Any], Any], devices: tuple[Any, ...]) -> A
             out_specs=split,
             check_vma=False,
         )
-    on_cpu = devices[0].platform == "cpu"
-    return jax.jit(
-        function, compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu else None
-    )
+    options = _CPU_COMPILE_FAST if brief else _CPU_RUN_FAST
+    return jax.jit(function, compiler_options=options if devices[0].platform == "cpu" else None)

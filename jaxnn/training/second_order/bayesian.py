@@ -41,7 +41,8 @@ class Beliefs(NamedTuple):
 class BayesianRegularization(DampedTrainer):
     """Levenberg-Marquardt on F = β·eᵀe + α·wᵀw, with α and β set by the evidence.
 
-    This is MATLAB's `trainbr`. It needs no validation data. With A = β·JᵀJ + α·I, each step re-estimates
+    This is MATLAB's `trainbr`, and it needs no validation data.
+    With A = β·JᵀJ + α·I, each step re-estimates
 
         γ = P - α·tr A⁻¹,    α = γ / (2 wᵀw),    β = (n - γ) / (2 eᵀe).
 
