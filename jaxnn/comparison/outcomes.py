@@ -1,0 +1,90 @@
+"""What a study leaves behind: plain facts and numbers, from which all analysis starts."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+_SEEDS_PER_PIECE = 50
+_CURVE_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Design:
+    """The facts about one setting.
+
+    Attributes:
+        labels: Its "dataset", "network" and "trainer", for those of which the study has several.
+        about: The data, the network and the trainer in words.
+        splitting: The splits in words.
+        scales: For each arm, its scale if it has one.
+        swept: The arms are a ladder of scales.
+        rates: The learning rates tried; none if the trainer has no rate to set.
+        overlap: n_test/(n - n_test) for splits that share rows, and otherwise 0.
+        held_out: There are validation and test rows.
+        same_test_rows: The splits hardly differ in their test rows.
+        metrics: The scores that each run has.
+        metric: The one that decides.
+        margin: Differences up to this do not matter. None for the default.
+    """
+
+    labels: dict[str, str]
+    about: dict[str, str]
+    splitting: str
+    arms: list[str]
+    scales: list[float | None]
+    swept: bool
+    rates: list[float]
+    splits: int
+    seeds: int
+    epochs: int
+    batch_size: int | None
+    goal: float | None
+    overlap: float
+    held_out: bool
+    same_test_rows: bool
+    metrics: list[str]
+    metric: str
+    margin: float | None
+    level: float
+
+    @property
+    def replicate(self) -> str:
+        """What is repeated to give the paired differences."""
+        return "split" if self.splits > 1 else "seed"
+
+    @property
+    def curve_epochs(self) -> np.ndarray:
+        """The epochs at which the learning curves are kept."""
+        return np.unique(np.linspace(1, self.epochs, _CURVE_POINTS).round().astype(int))
+
+    def can_join(self, other: "Design") -> bool:
+        """Whether the two can be different settings of one study."""
+        same_factors = self.labels.keys() == other.labels.keys()
+        return same_factors and self.labels != other.labels and self.arms == other.arms
+
+
+class Piece(NamedTuple):
+    """What trains in one call, and is saved as one file: some seeds of one split."""
+
+    setting: int
+    split: int
+    seeds: range
+
+
+Outcome: TypeAlias = dict[str, np.ndarray]
+"""A piece's results by name, each with the leading axes (arms, rates, seeds)."""
+
+
+def pieces(designs: list[Design]) -> list[Piece]:
+    """All pieces. The settings take turns, so that a study cut short has some of each."""
+    listed = []
+    for index, design in enumerate(designs):
+        seeds = range(design.seeds)
+        size = len(seeds) if design.replicate == "split" else _SEEDS_PER_PIECE
+        listed += [
+            Piece(index, split, seeds[first : first + size])
+            for split in range(design.splits)
+            for first in seeds[::size]
+        ]
+    return sorted(listed, key=lambda piece: (piece.split, piece.seeds.start, piece.setting))

@@ -1,0 +1,167 @@
+"""A report's sentences."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxnn.comparison.analysis import Analysis
+from jaxnn.comparison.metrics import EPOCHS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def listing(names: list[str]) -> str:
+    """a, b and c."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def setting_name(analysis: Analysis) -> str:
+    """Its labels, such as "yacht, deep"."""
+    return ", ".join(analysis.design.labels.values())
+
+
+def score_name(analysis: Analysis) -> str:
+    """Such as "test error rate"."""
+    on_test = analysis.design.held_out and analysis.design.metric != EPOCHS
+    return "test " * on_test + analysis.metric.label
+
+
+def amount(analysis: Analysis, difference: float) -> str:
+    """A difference with its unit, such as "0.9 points"."""
+    metric = analysis.metric
+    size = float(f"{difference * metric.factor:.2g}")
+    return f"{size:g} {metric.difference_unit.removesuffix('s' * (size == 1))}".strip()
+
+
+def conclusion(analysis: Analysis) -> str:
+    """The answer, in a sentence."""
+    design = analysis.design
+    if analysis.replicates < 2:
+        return f"No verdict: that takes at least two {design.replicate}s."
+    if design.swept:
+        best = analysis.best_scale
+        return (
+            f"Best scale: {best['scale']:g} ({100 * design.level:g}% interval {best['low']:g} to "
+            f"{best['high']:g})."
+        )
+    if analysis.winner is not None:
+        return f"Winner: {analysis.winner} beats every other initializer."
+    alike, unbeaten = _equivalent_group(analysis), analysis.unbeaten
+    within = f"are equivalent to within {amount(analysis, analysis.margin)}."
+    if len(alike) == len(design.arms):
+        return f"No winner: all {within}"
+    if len(unbeaten) == len(design.arms):
+        standing = "No winner: none was shown to beat another."
+    else:
+        standing = f"No winner. Unbeaten: {listing(unbeaten)}."
+    group = "These" if alike == unbeaten else listing(alike)
+    return standing + f" {group} {within}" * (len(alike) > 1)
+
+
+def _equivalent_group(analysis: Analysis) -> list[str]:
+    """Unbeaten arms that are all equivalent to one another, gathered from the best score down."""
+    pairs = analysis.pairs.query("verdict == 'equivalent'")
+    equivalent = set(map(frozenset, zip(pairs["first"], pairs["second"], strict=True)))
+    group: list[str] = []
+    for arm in analysis.scores[analysis.unbeaten].mean().sort_values(kind="stable").index:
+        if all(frozenset([arm, member]) in equivalent for member in group):
+            group.append(arm)
+    return [arm for arm in analysis.design.arms if arm in group]
+
+
+def method(analysis: Analysis) -> list[str]:
+    """What was done."""
+    design, about = analysis.design, analysis.design.about
+    batches = "full batch" if design.batch_size is None else f"batches of {design.batch_size}"
+    rates = ", ".join(f"{rate:g}" for rate in design.rates)
+    tuning = {0: "no rate to tune", 1: f"rate {rates}"}.get(
+        len(design.rates), f"rate tuned over {rates}"
+    )
+    stop = "best validation epoch kept" if design.held_out else "last epoch kept"
+    if design.goal is not None:
+        stop = f"goal: training loss {design.goal:g}"
+    baseline = f"{analysis.baseline * analysis.metric.factor:.3g}{analysis.metric.unit}"
+    return [
+        f"Data: {about['data']}; {design.splitting}, {design.seeds} seeds"
+        + (" each" if design.splits > 1 else ""),
+        f"Network: {about['network']}; loss {about['loss']}",
+        f"Training: {about['trainer']}, {batches}, {tuning}",
+        f"Budget: {design.epochs} epochs, {stop}",
+        f"Metric: {score_name(analysis)}, lower is better (a constant predictor: {baseline}); "
+        f"margin {amount(analysis, analysis.margin)}",
+    ]
+
+
+def notes(analysis: Analysis) -> list[str]:
+    """What a reader should know before trusting the verdicts."""
+    design, summary = analysis.design, analysis.summary
+    found = []
+    planned = design.splits if design.replicate == "split" else design.seeds
+    if analysis.replicates < planned:
+        found.append(
+            f"Unfinished: {analysis.replicates} of {planned} {design.replicate}s are done."
+        )
+    if analysis.replicates > 1 and not design.swept:
+        found += _on_inconclusive_pairs(analysis)
+    if design.swept and analysis.best_scale["at_edge"]:
+        found.append("The interval reaches an end of the scales tried, and may go on past it.")
+    edges = {"lowest": 0, "highest": len(design.rates) - 1} if len(design.rates) > 1 else {}
+    for end, place in edges.items():
+        if (at_edge := analysis.chosen == place).any():
+            arms = [arm for arm, hits in zip(design.arms, at_edge, strict=True) if hits.any()]
+            found.append(
+                f"The best rate was at the grid's edge, the {end} ({design.rates[place]:g}), in "
+                f"{at_edge.sum()} of {at_edge.size} tunings ({listing(arms)})."
+                + " Widen learning_rates."
+                * bool(at_edge.mean(axis=1).max() >= 0.25)
+            )
+    if diverged := summary["diverged"].sum():
+        found.append(
+            f"{diverged} of {summary['runs'].sum()} runs diverged, and count as a constant "
+            "predictor."
+        )
+    unsettled = np.mean(analysis.tuned("best_epoch") > 0.95 * design.epochs)
+    if design.held_out and design.goal is None and unsettled > 0.5:
+        found.append(
+            f"{unsettled:.0%} of the runs were still improving at the end, so the verdicts hold "
+            "for this budget. Raise epochs to compare settled networks."
+        )
+    if design.goal is not None and not summary["reached"].any():
+        found.append("No run reached the goal. Raise goal or epochs.")
+    if design.metric != EPOCHS and summary["score"].min() >= analysis.baseline:
+        found.append("No initializer did better than a constant predictor. Check the training.")
+    if design.same_test_rows:
+        found.append("The test rows hardly vary, so the verdicts hold for those rows only.")
+    return found
+
+
+def _on_inconclusive_pairs(analysis: Analysis) -> list[str]:
+    pairs, count = analysis.pairs.query("verdict == 'inconclusive'"), analysis.replicates
+    if pairs.empty:
+        return []
+    found = [
+        "Inconclusive does not mean equal. In those pairs, it takes a difference of up to "
+        f"{amount(analysis, pairs['detectable'].max())} to be seen four times in five."
+    ]
+    losers = {*pairs["second"][pairs["wins"] == count], *pairs["first"][pairs["losses"] == count]}
+    if losers and count >= 10:
+        found.append(
+            f"{listing(sorted(losers))} lost to another in all {count} {analysis.design.replicate}s, but by "
+            "amounts too uneven for a verdict. More seeds would steady them."
+        )
+    return found
+
+
+def across_notes(ranks: "pd.DataFrame", level: float) -> list[str]:
+    """Why the tests across data sets may have decided nothing."""
+    arms, datasets = ranks["initializer"].nunique(), ranks["datasets"].min()
+    # The smallest p-value of Wilcoxon's test on n data sets is 2/2ⁿ.
+    needed = math.ceil(math.log2(2 * math.comb(arms, 2) / (1 - level)))
+    if datasets >= needed:
+        return []
+    return [
+        f"Wilcoxon's test with Holm's correction needs {needed} data sets to separate any two of "
+        f"{arms} initializers, and there are {datasets}."
+    ]

@@ -1,0 +1,69 @@
+"""A study that is ready to train, piece by piece."""
+
+from dataclasses import dataclass
+
+import jax
+from jax import Array
+
+from jaxnn.comparison.folder import Folder
+from jaxnn.comparison.outcomes import Design, Outcome, Piece, pieces
+from jaxnn.comparison.scoring import score_runs
+from jaxnn.comparison.setting import Fold, Setting
+from jaxnn.initializers.protocol import Initializer
+from jaxnn.progress import progress_bar
+from jaxnn.training.calls import train_population
+from jaxnn.training.results import Run, Runs
+from jaxnn.training.status import Status
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The arms, and the settings in which they meet."""
+
+    arms: dict[str, Initializer]
+    settings: list[Setting]
+    designs: list[Design]
+    key: Array
+
+    def run(self, done: dict[Piece, Outcome], folder: Folder | None, progress: bool) -> None:
+        """Train every piece that is not in `done`, and add it there and to the folder."""
+        left = [piece for piece in pieces(self.designs) if piece not in done]
+        with progress_bar(sum(map(self._members, left)), "run", progress) as bar:
+            for piece in left:
+                done[piece] = self._outcome(piece, progress)
+                if folder is not None:
+                    folder.write(piece, done[piece])
+                bar.update(self._members(piece))
+
+    def replay(self, setting: int, split: int, arm: str, rate: float, seed: int) -> Run:
+        """One run alone."""
+        chosen, piece = self.settings[setting], Piece(setting, split, range(seed, seed + 1))
+        rates = (rate,) if chosen.rates else ()
+        return self._train(piece, chosen.fold(split), {arm: self.arms[arm]}, rates, False)[0]
+
+    def _members(self, piece: Piece) -> int:
+        return len(self.arms) * max(1, len(self.settings[piece.setting].rates)) * len(piece.seeds)
+
+    def _train(
+        self,
+        piece: Piece,
+        fold: Fold,
+        arms: dict[str, Initializer],
+        rates: tuple[float, ...],
+        progress: bool,
+    ) -> Runs:
+        # The key depends on the split and the seed alone, and that is what pairs the arms.
+        key = jax.random.fold_in(self.key, piece.split)
+        sweep = {"learning_rate": rates} if rates else None
+        trainer = self.settings[piece.setting].trainer
+        return train_population(fold.job, trainer, arms, sweep, piece.seeds, key, progress)
+
+    def _outcome(self, piece: Piece, progress: bool) -> Outcome:
+        setting = self.settings[piece.setting]
+        fold = setting.fold(piece.split)
+        runs = self._train(piece, fold, self.arms, setting.rates, progress)
+        if (runs.status == Status.INTERRUPTED).any():
+            raise KeyboardInterrupt  # Half-trained arms would not be comparable.
+        scores = score_runs(setting, self.designs[piece.setting], fold, runs)
+        axes = len(self.arms), max(1, len(setting.rates)), len(piece.seeds)
+        return {name: values.reshape(axes + values.shape[1:]) for name, values in scores.items()}
