@@ -1,13 +1,4 @@
-"""Networks made of networks: in series, in parallel, and in a loop.
-
-However deep the nesting, the parameters of such a network are one flat tuple, with an entry for
-each primitive that has any, and likewise its state. So wiring never changes the parameters: an
-`mlp` has a tuple of layers, and a NARX network has the same tuple open or closed.
-"""
-
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+"""Networks made of networks: in series, in parallel, and in a loop."""
 
 import jax
 import jax.numpy as jnp
@@ -16,100 +7,10 @@ from jax import Array
 
 from jaxnn.checks import choose
 from jaxnn.initializers.protocol import Initializer
-from jaxnn.networks.protocol import Block, Network, State, check_network
+from jaxnn.networks.composite import Composite, Run, has_params
+from jaxnn.networks.protocol import Network, State
+from jaxnn.networks.wiring import Select
 from jaxnn.numerics import Params
-
-_Run: TypeAlias = Callable[[Array], tuple[State, Array]]
-"""One block, with its parameters and state filled in."""
-
-
-def _has_params(block: Network) -> bool:
-    return not isinstance(block, Block) or block.has_params
-
-
-def _is_dynamic(block: Network) -> bool:
-    return block.is_dynamic
-
-
-class Composite(Block):
-    """A network whose `blocks` share out its parameters and state. Subclasses write `connect`."""
-
-    blocks: Sequence[Network]
-
-    def __post_init__(self) -> None:
-        blocks = tuple(check_network("Each block", block) for block in self.blocks)
-        if not blocks:
-            raise ValueError(f"{type(self).__name__} needs at least one block.")
-        self._normalize(blocks=blocks, uses_inputs=any(block.uses_inputs for block in blocks))
-
-    def connect(self, runs: list[_Run], x: Array) -> tuple[list[State], Array]:
-        """Send `x` through the blocks, and return their new states and the output."""
-        raise NotImplementedError
-
-    def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        return self._run([block.step_columns for block in self.blocks], params, state, x)
-
-    def scan_columns(self, params: Params, state: State, u: Array) -> tuple[State, Array]:
-        # Without a loop, each block can finish all ticks before the next one starts.
-        return self._run([block.scan_columns for block in self.blocks], params, state, u)
-
-    def initial_state(self) -> State:
-        return self.join_states([block.initial_state() for block in self.blocks])
-
-    def primitives(self) -> Iterator[Network]:
-        for block in self.blocks:
-            yield from block.primitives()
-
-    @functools.cached_property
-    def is_dynamic(self) -> bool:
-        return any(map(_is_dynamic, self.blocks))
-
-    @property
-    def has_params(self) -> bool:
-        return any(map(_has_params, self.blocks))
-
-    def outline(self) -> list[str]:
-        inner = [f"  {line}" for block in self.blocks for line in block.outline()]
-        return super().outline() + inner
-
-    def split_params(self, params: Params) -> list[Params]:
-        """Each block's own parameters."""
-        return self._split("params", params, _has_params)
-
-    def join_params(self, params: Sequence[Params]) -> Params:
-        """This network's parameters, from each block's own."""
-        return self._join(params, _has_params)
-
-    def split_state(self, state: State) -> list[State]:
-        """Each block's own state."""
-        return self._split("state", state, _is_dynamic)
-
-    def join_states(self, states: Sequence[State]) -> State:
-        """This network's state, from each block's own."""
-        return self._join(states, _is_dynamic)
-
-    def _run(self, methods: list[Any], params: Params, state: State, x: Array) -> tuple[State, Any]:
-        shares = zip(methods, self.split_params(params), self.split_state(state), strict=True)
-        states, y = self.connect([functools.partial(run, p, s) for run, p, s in shares], x)
-        return self.join_states(states), y
-
-    def _split(self, name: str, flat: Any, owns: Callable[[Network], bool]) -> list[Any]:
-        count = sum(map(owns, self.primitives()))
-        if not isinstance(flat, tuple | list) or len(flat) != count:
-            raise ValueError(f"{name} for this network must be a tuple of {count} entries.")
-        entries = iter(flat)
-        shares = [tuple(next(entries) for p in b.primitives() if owns(p)) for b in self.blocks]
-        return [
-            share[0] if share and not isinstance(block, Composite) else share
-            for block, share in zip(self.blocks, shares, strict=True)
-        ]
-
-    def _join(self, shares: Sequence[Any], owns: Callable[[Network], bool]) -> tuple[Any, ...]:
-        flat: list[Any] = []
-        for block, share in zip(self.blocks, shares, strict=True):
-            if owns(block):
-                flat.extend(share if isinstance(block, Composite) else [share])
-        return tuple(flat)
 
 
 class Chain(Composite):
@@ -125,7 +26,7 @@ class Chain(Composite):
                 )
         self._normalize(in_size=self.blocks[0].in_size, out_size=self.blocks[-1].out_size)
 
-    def connect(self, runs: list[_Run], x: Array) -> tuple[list[State], Array]:
+    def connect(self, runs: list[Run], x: Array) -> tuple[list[State], Array]:
         states = []
         for run in runs:
             state, x = run(x)
@@ -140,12 +41,15 @@ class Chain(Composite):
     def draw(self, key: Array, initializer: Initializer) -> Params:
         params, inputs = [], initializer.inputs
         for index, block in enumerate(self.blocks):
-            hidden = initializer.hidden or any(map(_has_params, self.blocks[index + 1 :]))
+            hidden = initializer.hidden or any(map(has_params, self.blocks[index + 1 :]))
             here = initializer.replace(inputs=inputs, hidden=hidden)
             params.append(block.init(jax.random.fold_in(key, index), here))
             if inputs is not None and index + 1 < len(self.blocks):
                 _, inputs = block.simulate(params[-1], inputs)
         return self.join_params(params)
+
+    def outline(self) -> list[str]:
+        return [*super().outline(), *_indented(_outlines(self))]
 
 
 class Branch(Composite):
@@ -167,7 +71,7 @@ class Branch(Composite):
         out_size = first.out_size if summed else sum(block.out_size for block in self.blocks)
         self._normalize(in_size=first.in_size, out_size=out_size)
 
-    def connect(self, runs: list[_Run], x: Array) -> tuple[list[State], Array]:
+    def connect(self, runs: list[Run], x: Array) -> tuple[list[State], Array]:
         states, outputs = zip(*(run(x) for run in runs), strict=True)
         summed = self.merge == "sum"
         return list(states), sum(outputs[1:], outputs[0]) if summed else jnp.concatenate(outputs)
@@ -180,9 +84,15 @@ class Branch(Composite):
         keys = jax.random.split(key, len(self.blocks))
         return self.join_params([b.init(keys[i], initializer) for i, b in enumerate(self.blocks)])
 
-    def outline(self) -> list[str]:
-        head, *inner = super().outline()
-        return [f"{head}, {self.merge}", *inner]
+    def outline(self, loop: "Feedback | None" = None) -> list[str]:
+        lines = []
+        for label, blocks in lanes(self, loop):
+            inner = [line for block in blocks for line in block.outline()]
+            if len(blocks) > 1:
+                lines += [f"{label or 'input'}:", *_indented(inner)]
+            else:
+                lines += [": ".join(filter(None, [label, *inner[:1]])), *inner[1:]]
+        return [f"{super().outline()[0]}, {self.merge}", *_indented(lines)]
 
 
 class Feedback(Composite):
@@ -205,7 +115,7 @@ class Feedback(Composite):
             )
         self._normalize(in_size=in_size, out_size=block.out_size)
 
-    def connect(self, runs: list[_Run], x: Array) -> tuple[list[State], Array]:
+    def connect(self, runs: list[Run], x: Array) -> tuple[list[State], Array]:
         (run,) = runs
         # The output ignores the fed-back inputs, so zeros can stand in for them. The compiler
         # drops the unused half of each call.
@@ -214,6 +124,7 @@ class Feedback(Composite):
         return [state], y
 
     scan_columns = Network.scan_columns
+    has_loop = True
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return self.blocks[0].passes(np.pad(inputs, (0, self.out_size)))
@@ -225,3 +136,46 @@ class Feedback(Composite):
             noise = jax.random.normal(noise_key, (len(inputs), self.out_size), inputs.dtype)
             initializer = initializer.replace(inputs=jnp.hstack([inputs, noise]))
         return self.join_params([self.blocks[0].init(key, initializer)])
+
+    def outline(self) -> list[str]:
+        return [*super().outline(), *_indented(_outlines(self.blocks[0], self))]
+
+
+def in_series(net: Network) -> list[Network]:
+    """The blocks that a signal goes through, with nested chains opened and plain wires left out."""
+    if isinstance(net, Chain):
+        return [inner for block in net.blocks for inner in in_series(block)]
+    if isinstance(net, Branch) and len(net.blocks) == 1:
+        return in_series(net.blocks[0])
+    is_wire = isinstance(net, Select) and net.channels == tuple(range(net.in_size))
+    return [] if is_wire else [net]
+
+
+def lanes(branch: Branch, loop: Feedback | None = None) -> list[tuple[str, list[Network]]]:
+    """For each parallel path, the part of the input that it takes, in words, and its blocks.
+
+    `loop` is the feedback loop that starts with this branch, if there is one.
+    """
+    names = {}
+    if loop is not None:
+        channels = tuple(range(branch.in_size))
+        names = {channels[: loop.in_size]: "input", channels[loop.in_size :]: "fed-back output"}
+    paths = []
+    for blocks in map(in_series, branch.blocks):
+        if blocks and isinstance(first := blocks[0], Select):
+            paths.append((names.get(first.channels, first.label), blocks[1:]))
+        else:
+            paths.append(("" if blocks else "input", blocks))
+    return paths
+
+
+def _outlines(net: Network, loop: Feedback | None = None) -> list[str]:
+    blocks = in_series(net)
+    lines = [block.outline() for block in blocks]
+    if blocks and isinstance(blocks[0], Branch):
+        lines[0] = blocks[0].outline(loop)
+    return [line for each in lines for line in each]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

@@ -14,9 +14,10 @@ from jaxnn.initializers.protocol import Initializer
 from jaxnn.networks import graph_checks as checks
 from jaxnn.networks.graph_checks import Name, Names
 from jaxnn.networks.graph_draw import draw_graph
-from jaxnn.networks.graph_update import plan, rows
+from jaxnn.networks.graph_update import plan
 from jaxnn.networks.protocol import Block, State, check_params, check_shapes
 from jaxnn.networks.topology import Topology
+from jaxnn.networks.wiring import rows
 from jaxnn.numerics import Params, default_float, float_type
 
 MAX_MATRIX_NEURONS = 20_000

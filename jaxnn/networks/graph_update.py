@@ -15,6 +15,7 @@ from jax import Array, lax
 
 from jaxnn.networks.graph_checks import COLLECTIVE
 from jaxnn.networks.topology import Topology, split_by
+from jaxnn.networks.wiring import rows
 from jaxnn.numerics import as_column, product
 from jaxnn.transfer import Transfer
 
@@ -159,9 +160,3 @@ def _slices(graph: Topology, levels: list[np.ndarray]) -> tuple[np.ndarray, np.n
 
 def _padded(values: Array, index: Any) -> Array:
     return values.at[index].get(mode="fill", fill_value=0)
-
-
-def rows(index: np.ndarray) -> Any:
-    """`index` as a slice if it is one, because XLA fuses slices better than gathers."""
-    adjacent = len(index) and (np.diff(index) == 1).all()
-    return slice(int(index[0]), int(index[-1]) + 1) if adjacent else index

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxnn.checks import whole_number
 from jaxnn.initializers.protocol import Initializer, Layer
+from jaxnn.networks.looped import LoopedLayer
 from jaxnn.networks.protocol import Block, State, check_shapes
 from jaxnn.numerics import Params, as_column, default_float, product
 from jaxnn.transfer import as_transfer
@@ -44,9 +45,15 @@ class Dense(Block):
 
     def net_input(self, params: Params, p: Array) -> Array:
         """n = Wp + b."""
+        if isinstance(params, LoopedLayer):
+            return params.net_input(p)
         self._check("params", params)
         n = product(params["weight"], p)
         return n + as_column(params["bias"], n) if self.bias else n
+
+    def for_loop(self, params: Params, batch: tuple[int, ...]) -> Params:
+        self._check("params", params)
+        return LoopedLayer.of(params["weight"], params.get("bias"), batch)
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
         layer = Layer(self.in_size, self.out_size, self.transfer, self.recurrent)

@@ -15,10 +15,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnn.checks import whole_number
+from jaxnn.checks import finite_array, whole_number
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.initializers.protocol import Initializer
+from jaxnn.networks.looped import MANY_SEQUENCES
+from jaxnn.networks.tiles import in_tiles
 from jaxnn.numerics import Key, Params, as_key, default_float, float_type, same_structure
+
+_SMALL_STATE = 256
+_ARRAYS = (np.ndarray, jax.Array)
 
 State: TypeAlias = Any
 """A pytree of arrays: what a network remembers from tick to tick. A static network has ()."""
@@ -92,9 +97,21 @@ class Network:
         """
         if not self.is_dynamic:
             return self.step_columns(params, state, u)
-        tick = functools.partial(self.step_columns, params)
+        if u.ndim > 2 and math.prod(u.shape[2:]) == 1:  # One sequence is quickest as vectors.
+            state, u = jax.tree.map(lambda leaf: leaf[..., 0], (state, u))
+            return jax.tree.map(
+                lambda a: a[..., None], Network.scan_columns(self, params, state, u)
+            )
+        tick: Any = functools.partial(self.step_columns, self.for_loop(params, u.shape[2:]))
+        if self._fills_the_ticks(u):
+            # A gradient then keeps only the states, and recomputing beats fetching the rest.
+            tick = jax.checkpoint(tick, prevent_cse=False)
         state, y = lax.scan(tick, state, jnp.moveaxis(u, 1, 0))
         return state, jnp.moveaxis(y, 0, 1)
+
+    def for_loop(self, params: Params, batch: tuple[int, ...]) -> Params:
+        """`params` in the form in which `step_columns` is quickest on columns of shape `batch`."""
+        return params
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         """Which outputs the inputs marked True reach within the same tick."""
@@ -120,6 +137,11 @@ class Network:
 
     def __repr__(self) -> str:
         return "\n".join([*self.outline(), f"{self.parameter_count:,} parameters"])
+
+    def _fills_the_ticks(self, u: Array) -> bool:
+        """Whether there are many sequences, each with a small state."""
+        size = sum(np.size(leaf) for leaf in jax.tree.leaves(self.initial_state()))
+        return math.prod(u.shape[2:]) >= MANY_SEQUENCES and size <= _SMALL_STATE
 
     def _content(self) -> tuple[Any, ...]:
         return tuple(vars(self).items())
@@ -156,7 +178,9 @@ class Block(Network):
         """
         rule = as_initializer(initializer)
         if inputs is not None:
-            inputs = jnp.asarray(_as_input(inputs), default_float())
+            if not isinstance(inputs, jax.core.Tracer):
+                inputs = finite_array("inputs", inputs)
+            inputs = jnp.asarray(inputs, default_float())
             _check_width("inputs", inputs, self, axes=("rows",))
             if rule.uses_inputs or self.uses_inputs:
                 rule = rule.replace(inputs=inputs.reshape(math.prod(inputs.shape[:-1]), -1))
@@ -262,7 +286,7 @@ def state_columns(net: Network, state: State, batch: tuple[int, ...], dtype: Any
 
 
 def _as_input(x: Any) -> Any:
-    if isinstance(x, jax.Array | np.ndarray):
+    if isinstance(x, _ARRAYS):
         return x
     return np.asarray(x, float) if hasattr(x, "__array__") else jnp.asarray(x)
 
@@ -282,8 +306,13 @@ def _apply(net: Network, params: Params, x: Array) -> Array:
             "net.simulate(params, u), with u shaped (..., T, in)."
         )
     _check_width("x", x, net)
-    columns = jnp.moveaxis(x, -1, 0).astype(float_type(params, x))
-    return jnp.moveaxis(net.step_columns(params, net.initial_state(), columns)[1], 0, -1)
+    rows = x.reshape(math.prod(x.shape[:-1]), net.in_size).astype(float_type(params, x))
+
+    def outputs(rows: Array) -> Array:
+        return net.step_columns(params, net.initial_state(), rows.T)[1].T
+
+    widest = max(block.out_size for block in net.primitives())
+    return in_tiles(outputs, rows, widest).reshape(*x.shape[:-1], net.out_size)
 
 
 @functools.partial(jax.jit, static_argnums=0)

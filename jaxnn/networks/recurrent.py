@@ -54,7 +54,7 @@ def time_delay(
     output: TransferLike = "linear",
 ) -> Chain:
     """y(t) = mlp([u(t - d) for d in delays]). `sizes` starts with the channels of u."""
-    taps = TappedDelay(sizes[0], delays)
+    taps = TappedDelay(mlp(sizes, hidden, output).in_size, delays)
     return series(taps, mlp([taps.out_size, *sizes[1:]], hidden, output))
 
 

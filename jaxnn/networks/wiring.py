@@ -12,6 +12,12 @@ from jaxnn.networks.protocol import Block, State
 from jaxnn.numerics import Params, as_column, product
 
 
+def rows(index: np.ndarray) -> Any:
+    """`index` as a slice if it is one, because XLA sees through slices but not through gathers."""
+    adjacent = len(index) and (np.diff(index) == 1).all()
+    return slice(int(index[0]), int(index[-1]) + 1) if adjacent else index
+
+
 class Select(Block):
     """Pass on the listed `channels` of `in_size` inputs."""
 
@@ -26,16 +32,21 @@ class Select(Block):
         self._normalize(in_size=in_size, channels=channels, out_size=len(channels))
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        first, last = self.channels[0], self.channels[-1]
-        # XLA sees through a slice of a concatenation, but not through a gather.
-        adjacent = self.channels == tuple(range(first, last + 1))
-        return state, x[first : last + 1] if adjacent else x[np.array(self.channels)]
+        return state, x[rows(np.array(self.channels))]
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return inputs[list(self.channels)]
 
     def outline(self) -> list[str]:
-        return [f"Select {list(self.channels)} of {self.in_size}"]
+        return [f"Select {self.label} of {self.in_size}"]
+
+    @property
+    def label(self) -> str:
+        """The channels, as an index into the input x."""
+        index = rows(np.array(self.channels))
+        if isinstance(index, slice) and self.out_size > 1:
+            return f"x[{index.start}:{index.stop}]"
+        return f"x{list(self.channels)}"
 
 
 class Gain(Block):
@@ -47,8 +58,8 @@ class Gain(Block):
         matrix = np.atleast_2d(finite_array("matrix", self.matrix))
         if matrix.ndim != 2:
             raise ValueError(f"matrix must be (out, in), got shape {matrix.shape}.")
-        rows = tuple(map(tuple, matrix.tolist()))
-        self._normalize(matrix=rows, out_size=matrix.shape[0], in_size=matrix.shape[1])
+        entries = tuple(map(tuple, matrix.tolist()))
+        self._normalize(matrix=entries, out_size=matrix.shape[0], in_size=matrix.shape[1])
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
         return state, product(jnp.asarray(self.matrix, x.dtype), x)

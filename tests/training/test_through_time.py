@@ -1,0 +1,68 @@
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxnn
+
+# y(t) = w·u(t) + r·y(t - 1), whose derivatives are easy to write down.
+NET = jaxnn.feedback(jaxnn.Dense(2, 1, bias=False), jaxnn.delay(1))
+START = ({"weight": np.array([[0.7, 0.8]], "f")},)
+RANDOM = np.random.default_rng(0)
+U, Y = ([RANDOM.normal(size=ticks) for ticks in (11, 4, 7)] for _ in range(2))
+
+
+def by_hand(inputs, targets, warmup=0, truncate=None):
+    """The mean squared error and its gradient, by forward sensitivities."""
+    (w, r), errors, terms = START[0]["weight"][0], [], []
+    for u, target in zip(inputs, targets, strict=True):
+        y, sensitivity = 0.0, np.zeros(2)
+        for t in range(len(u)):
+            kept = 0 if truncate and t % truncate == 0 else r
+            y, sensitivity = w * u[t] + r * y, np.array([u[t], y]) + kept * sensitivity
+            if t >= warmup:
+                errors.append(y - target[t])
+                terms.append(2 * errors[-1] * sensitivity)
+    return np.mean(np.square(errors)), np.mean(terms, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("copies", "options"), [(1, {}), (1, {"warmup": 5}), (3, {"truncate": 3, "warmup": 1})]
+)
+def test_one_step_on_unequal_records(copies, options):
+    run = jaxnn.train(
+        NET, START, U * copies, Y * copies, trainer=optax.sgd(1.0), epochs=1, **options
+    )
+    loss, gradient = by_hand(U, Y, **options)
+    assert_allclose(run.history["loss"], [loss], rtol=1e-5)
+    assert_allclose((START[0]["weight"] - run.params[0]["weight"])[0], gradient, rtol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 2, "truncate": 4}])
+def test_it_recovers_a_linear_system(options):
+    from scipy.signal import lfilter
+
+    targets = [lfilter([2.0], [1, 0.5], u) for u in U]
+    run = jaxnn.train(NET, START, U, targets, trainer=optax.adam(0.05), epochs=400, **options)
+    assert_allclose(run.params[0]["weight"], [[2, -0.5]], atol=5e-3)
+
+
+def test_padding_cannot_overflow_into_the_gradient():
+    unstable = ({"weight": np.array([[1, 3]], "f")},)
+    inputs, targets = [np.zeros(200), np.ones(2)], [np.zeros(200), np.zeros(2)]
+    run = jaxnn.train(NET, unstable, inputs, targets, trainer=optax.sgd(1e-3), epochs=1)
+    assert_allclose(run.history["loss"], [(1 + 16) / 202], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"y": Y[:2]}, "3 records, y has 2"),
+        ({"y": Y[::-1]}, r"x\[0\] has 11 rows but y\[0\] has 7"),
+        ({"warmup": 11}, "Lower warmup"),
+        ({"truncate": 0}, "truncate must be a whole number"),
+    ],
+)
+def test_bad_records_are_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        jaxnn.train(NET, START, **{"x": U, "y": Y, **arguments})
