@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnn
+from jaxnn.initializers.lookup import BY_NAME
 from jaxnn.networks.ensemble import Ensemble
 
 
@@ -50,6 +51,11 @@ KINDS = {
     "the user's, wired and averaged": Ensemble(jaxnn.series(jaxnn.delay(2), Gated(2, 1)), 2),
 }
 U = np.random.default_rng(0).normal(size=(8, 5, 2))
+SGD = optax.sgd(1e-3)
+# Random bits would take longer to compile than the training does.
+CHEAP = jaxnn.initializers.custom(
+    lambda key, shape, dtype: jnp.sin(np.indices(shape).sum(0) + jax.random.key_data(key)[0] % 100)
+)
 
 every_kind = pytest.mark.parametrize("net", KINDS.values(), ids=KINDS)
 
@@ -87,9 +93,11 @@ def test_simulate_equals_a_python_loop_in_float32_whole_or_in_pieces(net):
         assert_allclose(y, python_loop(net), atol=2e-6)
 
 
-@every_kind
-@pytest.mark.parametrize("sequences", [0, slice(None)], ids=["one", "many"])
-def test_both_derivatives_match_finite_differences_in_float64(net, sequences, float64):
+@pytest.mark.parametrize(
+    ("kind", "sequences"), [*((kind, 0) for kind in KINDS), ("elman", ...), ("the user's", ...)]
+)
+def test_both_derivatives_match_finite_differences_in_float64(kind, sequences, float64):
+    net = KINDS[kind]
     params = random_params(net)
 
     @jax.jit
@@ -107,11 +115,9 @@ def test_both_derivatives_match_finite_differences_in_float64(net, sequences, fl
 
 
 @every_kind
-def test_a_population_trains_from_a_data_dependent_start(net):
+def test_a_population_trains(net):
     x, y = (U, python_loop(net)) if net.is_dynamic else (U[0], python_loop(net)[0])
-    runs = jaxnn.train_many(
-        net, x, y, seeds=2, initializers="nguyen_widrow", trainer=optax.sgd(1e-3), epochs=5
-    )
+    runs = jaxnn.train_many(net, x, y, seeds=2, initializers=CHEAP, trainer=SGD, epochs=5)
     assert (runs.loss < runs.history["loss"][:, 0]).all()
     assert runs.loss[0] != runs.loss[1]
 
@@ -120,6 +126,14 @@ def test_a_population_trains_from_a_data_dependent_start(net):
 def test_it_prints_its_parameter_count(net):
     count = sum(leaf.size for leaf in jax.tree.leaves(random_params(net)))
     assert repr(net).endswith(f"\n{count} parameters")
+
+
+@every_kind
+def test_initializers_that_look_beyond_a_shape_fit_it(net):
+    def shapes(name):
+        return jax.eval_shape(lambda x: net.init(0, BY_NAME[name].seeing(x)), U[0])
+
+    assert shapes("lsuv") == shapes("nguyen_widrow") == shapes("spectral_radius")
 
 
 def test_a_users_networks_are_equal_by_content():

@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import chex
@@ -22,7 +23,7 @@ def random_layers(*sizes):
             "weight": RANDOM.normal(size=(m, n)).astype("f"),
             "bias": RANDOM.normal(size=m).astype("f"),
         }
-        for n, m in zip(sizes, sizes[1:], strict=False)
+        for n, m in itertools.pairwise(sizes)
     )
 
 

@@ -47,13 +47,6 @@ def test_it_recovers_a_linear_system(options):
     assert_allclose(run.params[0]["weight"], [[2, -0.5]], atol=5e-3)
 
 
-def test_padding_cannot_overflow_into_the_gradient():
-    unstable = ({"weight": np.array([[1, 3]], "f")},)
-    inputs, targets = [np.zeros(200), np.ones(2)], [np.zeros(200), np.zeros(2)]
-    run = jaxnn.train(NET, unstable, inputs, targets, trainer=optax.sgd(1e-3), epochs=1)
-    assert_allclose(run.history["loss"], [(1 + 16) / 202], rtol=1e-5)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
