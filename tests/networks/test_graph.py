@@ -240,3 +240,11 @@ def test_a_hard_limit_is_refused_by_gradient_trainers():
     net = Graph("x", "y", [("x", "y")], activation="hardlim")
     with pytest.raises(ValueError, match="hard limit"):
         jaxnn.train(net, random_params(net), [0, 1], [0, 1])
+
+
+def test_levenberg_marquardt_recovers_a_graphs_outputs():
+    net, x = layered([2, 2, 1]), RANDOM.normal(size=(20, 2))
+    truth = random_params(net)
+    start = jax.tree.map(lambda leaf: leaf + np.float32(0.2), truth)
+    run = jaxnn.train(net, start, x, net.apply(truth, x), trainer=jaxnn.LevenbergMarquardt())
+    assert run.loss < 1e-6

@@ -1,0 +1,28 @@
+"""The forms in which a picture takes a network."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.models.model import Model
+from jaxnn.networks.composite import Composite
+from jaxnn.networks.protocol import Network
+from jaxnn.numerics import Params
+
+
+def as_model(model: Any) -> Model:
+    """A `Model`, from one or from a pair (net, params)."""
+    if isinstance(model, tuple | list) and len(model) == 2 and isinstance(model[0], Network):
+        return Model(*model)
+    if not isinstance(model, Model):
+        raise TypeError(f"Pass a model or a pair (net, params), got {type(model).__name__}.")
+    return model
+
+
+def primitives_with_params(net: Network, params: Params) -> list[tuple[Network, Params]]:
+    """Each primitive of `net`, with its own parameters as NumPy arrays."""
+    if not isinstance(net, Composite):
+        return [(net, jax.tree.map(np.asarray, params))]
+    shares = zip(net.blocks, net.split_params(params), strict=True)
+    return [pair for block, share in shares for pair in primitives_with_params(block, share)]
