@@ -22,7 +22,7 @@ def landsat(folder):
 
 
 def uci_regression(folder, name):
-    table = np.loadtxt(folder / name / f"{name}.txt")
+    table = np.loadtxt(next((folder / name).iterdir()))
     return table[:, :-1], table[:, -1]
 
 

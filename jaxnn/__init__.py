@@ -5,8 +5,11 @@ from types import ModuleType
 
 from jaxnn import initializers, losses, tasks, training, transfer
 from jaxnn.comparison import *  # noqa: F403
+from jaxnn.fitting.calls import fit_classifier, fit_regressor
+from jaxnn.models.classifier import Classifier
 from jaxnn.models.combining import combine, neuron
 from jaxnn.models.model import Model
+from jaxnn.models.regressor import Regressor
 from jaxnn.networks import *  # noqa: F403
 from jaxnn.networks.diagrams import (
     delay,
@@ -23,6 +26,7 @@ from jaxnn.networks.recipes import mlp
 from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
 from jaxnn.networks.wiring import Gain, Select
 from jaxnn.properties import *  # noqa: F403
+from jaxnn.storage import load, save
 from jaxnn.training.calls import train, train_many
 from jaxnn.training.gradient import Optax
 from jaxnn.training.perceptron import PerceptronRule
@@ -33,6 +37,7 @@ from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
 __all__ = [
     "Activation",
     "BayesianRegularization",
+    "Classifier",
     "Dense",
     "Gain",
     "LevenbergMarquardt",
@@ -40,6 +45,7 @@ __all__ = [
     "Network",
     "Optax",
     "PerceptronRule",
+    "Regressor",
     "Run",
     "Runs",
     "Select",
@@ -47,14 +53,18 @@ __all__ = [
     "delay",
     "elman",
     "feedback",
+    "fit_classifier",
+    "fit_regressor",
     "initializers",
     "integrator",
+    "load",
     "losses",
     "mlp",
     "narx",
     "neuron",
     "parallel",
     "recurrent_layer",
+    "save",
     "series",
     "side_by_side",
     "tapped_delay",

@@ -48,6 +48,12 @@ def as_column(vector: Any, like: Array) -> Array:
     return vector.reshape(vector.shape + (1,) * (like.ndim - vector.ndim))
 
 
+def round_up(size: int) -> int:
+    """To three significant bits, so that work of similar size shares one compiled program."""
+    unit = 1 << max(0, size.bit_length() - 3)
+    return -(-size // unit) * unit
+
+
 def default_float() -> np.dtype[Any]:
     """float32, or float64 where the caller has enabled it."""
     return jax.dtypes.canonicalize_dtype(np.float64)

@@ -2,13 +2,15 @@
 
 import functools
 from dataclasses import field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from jax import Array
 
 from jaxnn.models.columns import Columns
+from jaxnn.models.rows import map_rows
+from jaxnn.models.sensitivities import sensitivity_table
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network, check_network, check_params
@@ -16,7 +18,8 @@ from jaxnn.networks.wiring import Rescale
 from jaxnn.numerics import Params, precision_of
 from jaxnn.records import STATIC, Record
 
-_ROWS_AT_ONCE = 8192
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Model(Record):
@@ -32,6 +35,7 @@ class Model(Record):
         output_scaling: From the network's units to the data's; None for no change.
         columns: The names and categories of the inputs; None for plain numbers.
         output_names: The names of the outputs, if they have any.
+        summary: How it was fitted, in words.
         flat: The one output is returned without an axis of its own.
     """
 
@@ -41,6 +45,7 @@ class Model(Record):
     output_scaling: Rescale | None = field(default=None, kw_only=True, metadata=STATIC)
     columns: Columns | None = field(default=None, kw_only=True, metadata=STATIC)
     output_names: tuple[Any, ...] | None = field(default=None, kw_only=True, metadata=STATIC)
+    summary: str = field(default="", kw_only=True, metadata=STATIC)
     flat: bool = field(default=False, kw_only=True, metadata=STATIC)
 
     def __post_init__(self) -> None:
@@ -73,10 +78,30 @@ class Model(Record):
         )
         return self._shaped(self._outputs(apart, self.network_inputs(x), by_member=True))
 
+    def sensitivities(self, x: Any) -> "pd.DataFrame":
+        """How much each output depends on each column, over the rows of `x`.
+
+        Returns:
+            A row for each output and column, the strongest first. "effect" is the root mean square
+            change of the output, in its own units, for one standard deviation of the column,
+            from the derivative. "slope" is the mean derivative itself. For a categorical column
+            the effect is that of redrawing the category, and there is no slope. The "_spread"
+            columns give the standard deviation over the members.
+        """
+        if self.net.is_dynamic:
+            raise ValueError("sensitivities are defined for static models, and this has a state.")
+        z = np.atleast_2d(self.network_inputs(x))
+        after = tuple(block for block in self._after_network() if block is not None)
+        gain = (
+            np.ones(z.shape[1]) if self.input_scaling is None else np.array(self.input_scaling.gain)
+        )
+        with precision_of(self.params):
+            members = self.net, self._on_device, after
+            return sensitivity_table(*members, z, gain, self._columns, self._output_labels())
+
     def network_inputs(self, x: Any) -> np.ndarray:
         """`x` as `net` sees it: checked, encoded and scaled, in float64."""
-        columns = self.columns or Columns.numeric(self.net.in_size)
-        return self._scale_inputs(columns.encode("x", x))
+        return self._scale_inputs(self._columns.encode("x", x))
 
     def as_network(self) -> tuple[Network, Params]:
         """One network in the data's units, with the scaling as fixed blocks, and its parameters."""
@@ -87,7 +112,14 @@ class Model(Record):
         )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}: {self.net!r}"
+        return f"{type(self).__name__}: {self.summary or self.net}"
+
+    @property
+    def _columns(self) -> Columns:
+        return self.columns or Columns.numeric(self.net.in_size)
+
+    def _output_labels(self) -> list[Any]:
+        return list(self.output_names or range(self.net.out_size))
 
     def _after_network(self) -> list[Network | None]:
         return [self.output_scaling]
@@ -118,17 +150,3 @@ class Model(Record):
     @functools.cached_property
     def _on_device(self) -> Params:
         return jax.device_put(self.params)
-
-
-def map_rows(function: Any, rows: np.ndarray) -> np.ndarray:
-    """A compiled function of rows, in float64, with few shapes to compile and bounded memory."""
-    size = min(
-        _ROWS_AT_ONCE, 1 if len(rows) == 1 else 4 ** max(3, ((len(rows) - 1).bit_length() + 1) // 2)
-    )
-    parts = []
-    for first in range(0, len(rows), size):
-        part = rows[first : first + size]
-        if len(part) < size:
-            part = np.concatenate([part, np.zeros((size - len(part), *part.shape[1:]))])
-        parts.append(function(part))
-    return np.concatenate(parts, dtype=np.float64)[: len(rows)]

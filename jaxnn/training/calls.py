@@ -1,6 +1,6 @@
 """`train` and `train_many`. Both go through the same loop: `train` is a population of one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from jaxnn.training.driver import populate, stack_trainers
 from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.loop import NEVER, Job
 from jaxnn.training.members import check_seeds, check_size, draw_members, swept_trainers
+from jaxnn.training.problem import Problem
 from jaxnn.training.results import Run, Runs, check_patience
 from jaxnn.training.trainer import Trainer
 
@@ -145,8 +146,12 @@ def train_population(
     seeds: int | Iterable[int] = 1,
     key: Key = 0,
     progress: bool = False,
+    folds: Sequence[tuple[Problem, Problem | None]] | None = None,
 ) -> Runs:
-    """`train_many` for a job that is already built."""
+    """`train_many` for a job that is already built.
+
+    `folds` gives each seed its own training and validation data, shaped like the job's.
+    """
     arms, variants = named_initializers(initializers), swept_trainers(trainer, sweep)
     listed = check_seeds(seeds)
     check_size(job.problem.net, len(arms) * len(variants) * len(listed))
@@ -155,14 +160,15 @@ def train_population(
 
     numbers = np.array(listed, np.int64)
     draws = [draw_members(job.problem, each, key, numbers) for each in arms.values()]
-    members = jax.tree.map(lambda *leaves: np.stack(leaves)[arm, seed], *draws)
+    params, key_data = jax.tree.map(lambda *leaves: np.stack(leaves)[arm, seed], *draws)
     del draws
 
     labels = {"initializer": np.array(list(arms), object)[arm]}
     for name in sweep or {}:
         labels[name] = np.array([each.settings()[name] for each in variants])[variant]
     labels["seed"] = numbers[seed]
-    return Runs._train(populate(job, trainers, *members), labels, progress)
+    own_data = folds and jax.tree.map(lambda *leaves: np.stack(leaves)[seed], *folds)
+    return Runs._train(populate(job, trainers, params, key_data, own_data), labels, progress)
 
 
 def make_job(

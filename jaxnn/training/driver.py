@@ -28,9 +28,14 @@ _CHUNK_WORK = 1e10  # Multiply-adds in one call: a fraction of a second on a cor
 
 @dataclass
 class Population:
-    """Members in training. Every array has a leading member axis, and lives on the host."""
+    """Members in training. Apart from the job, every array has a leading member axis.
+
+    Attributes:
+        own_data: Each member's own (problem, validation), shaped like the job's, or None.
+    """
 
     job: Job
+    own_data: Any
     trainers: Trainer
     state: LoopState
     history: dict[str, np.ndarray]
@@ -40,7 +45,7 @@ class Population:
 
     def select(self, rows: Any) -> "Population":
         """A copy of some of the members."""
-        parts = self.trainers, self.state, self.history
+        parts = self.own_data, self.trainers, self.state, self.history
         return Population(self.job, *jax.tree.map(lambda leaf: leaf[np.asarray(rows)], parts))
 
 
@@ -56,12 +61,15 @@ def plan_tiles(job: Job, trainers: Trainer, members: int) -> Tiling:
     return Tiling.plan(members, trainers.demands(job.problem, job.rows_per_step)[0])
 
 
-def populate(job: Job, trainers: Trainer, params: Params, key_data: np.ndarray) -> Population:
+def populate(
+    job: Job, trainers: Trainer, params: Params, key_data: np.ndarray, own_data: Any = None
+) -> Population:
     """Members before their first epoch."""
     members = len(key_data)
-    state = plan_tiles(job, trainers, members).map(_start, job, (trainers, params, key_data))
+    tiling = plan_tiles(job, trainers, members)
+    state = tiling.map(_start, job, (own_data, trainers, params, key_data))
     history = {name: np.empty((members, 0), job.problem.x.dtype) for name in job.history_names}
-    return Population(job, trainers, state, history)
+    return Population(job, own_data, trainers, state, history)
 
 
 def drive(population: Population, progress: bool) -> None:
@@ -71,7 +79,7 @@ def drive(population: Population, progress: bool) -> None:
     work_each = job.problem.rows * job.problem.ticks * trainers.demands(job.problem, 1)[1]
     tile_work = (work_each + 1) * tiling.size / len(tiling.devices) / tiling.speed
     longest = int(np.clip(_CHUNK_WORK / tile_work, 1, _LONGEST_CHUNK))
-    shared = tiling.share(job)
+    shared, members = tiling.share(job), (population.own_data, trainers, state)
 
     def epochs_left(rows: Any) -> int:
         return int(np.sum((job.epochs - state.epoch[rows]) * state.running[rows], dtype=np.int64))
@@ -92,7 +100,7 @@ def drive(population: Population, progress: bool) -> None:
                     chunk = min(chunk, max(longest // 16, 8, int(done.min()) // 4))
                 _make_room(population.history, int(done.max()) + chunk)
                 store = functools.partial(collect, chunk)
-                tiling.run(_advance, (shared, np.int32(chunk)), (trainers, state), rows, store)
+                tiling.run(_advance, (shared, np.int32(chunk)), members, rows, store)
         except KeyboardInterrupt:
             state.status[state.running] = Status.INTERRUPTED.code
             warnings.warn("Training was interrupted. The result holds what was done.", stacklevel=3)
@@ -103,8 +111,8 @@ def drive(population: Population, progress: bool) -> None:
 def assess(population: Population) -> dict[str, np.ndarray]:
     """Each member's training loss at the parameters that it keeps, and its trainer's report."""
     job, trainers, state = population.job, population.trainers, population.state
-    members = trainers, state.kept, state.trainer_state
-    details = plan_tiles(job, trainers, len(population)).map(_assess, job.problem, members)
+    members = population.own_data, trainers, state.kept, state.trainer_state
+    details = plan_tiles(job, trainers, len(population)).map(_assess, job, members)
     state.status[~np.isfinite(details["loss"])] = Status.DIVERGED.code
     return details
 
@@ -120,18 +128,30 @@ def _make_room(history: dict[str, np.ndarray], epochs: int) -> None:
             history[name] = np.pad(values, [(0, 0), (0, extra)], constant_values=np.nan)
 
 
-def _start(job: Job, tile: tuple[Trainer, Params, Array]) -> LoopState:
-    trainers, params, key_data = tile
-    keys = jax.random.wrap_key_data(key_data)
-    return jax.vmap(loop.start, (None, 0, 0, 0))(job, trainers, params, keys)
+def _each_member(function: Any, job: Job, own_data: Any, *members: Any) -> Any:
+    """`function(job, *member)` for each member of a tile."""
+
+    def one(own_data: Any, *member: Any) -> Any:
+        problem, validation = own_data or (job.problem, job.validation)
+        return function(job.replace(problem=problem, validation=validation), *member)
+
+    if len(jax.tree.leaves(members)[0]) > 1:
+        return jax.vmap(one)(own_data, *members)
+    # Without vmap, a lone member keeps its real branches and loops.
+    alone = one(*jax.tree.map(lambda leaf: leaf[0], (own_data, *members)))
+    return jax.tree.map(lambda leaf: leaf[None], alone)
+
+
+def _start(job: Job, tile: tuple[Any, Trainer, Params, Array]) -> LoopState:
+    *members, key_data = tile
+    return _each_member(loop.start, job, *members, jax.random.wrap_key_data(key_data))
 
 
 def _advance(
-    shared: tuple[Job, Array], tile: tuple[Trainer, LoopState]
+    shared: tuple[Job, Array], tile: tuple[Any, Trainer, LoopState]
 ) -> tuple[LoopState, dict[str, Array]]:
     """`loop.advance` for a tile, with a run-time length, and an exit once all have stopped."""
-    (job, epochs), (trainers, states) = shared, tile
-    one_epoch = functools.partial(_over_members(loop.one_epoch, len(states.epoch)), job, trainers)
+    (job, epochs), (own_data, trainers, states) = shared, tile
 
     def unfinished(carry: Any) -> Array:
         index, states, _ = carry
@@ -139,7 +159,7 @@ def _advance(
 
     def body(carry: Any) -> Any:
         index, states, history = carry
-        states, losses = one_epoch(states)
+        states, losses = _each_member(loop.one_epoch, job, own_data, trainers, states)
         return index + 1, states, {k: history[k].at[index].set(v) for k, v in losses.items()}
 
     blank = jnp.full((_LONGEST_CHUNK, len(states.epoch)), jnp.nan, job.problem.x.dtype)
@@ -148,20 +168,8 @@ def _advance(
     return states, {name: values.T for name, values in history.items()}
 
 
-def _over_members(function: Any, members: int) -> Any:
-    """`vmap` over all arguments but the first. A lone member keeps its real branches and loops."""
-    if members > 1:
-        return jax.vmap(function, (None, 0, 0))
+def _assess(job: Job, tile: tuple[Any, Trainer, Params, Any]) -> dict[str, Array]:
+    def one(job: Job, trainer: Trainer, params: Params, state: Any) -> dict[str, Array]:
+        return {"loss": job.problem.evaluate(params), **trainer.report(params, state, job.problem)}
 
-    def alone(job: Job, *arguments: Any) -> Any:
-        result = function(job, *jax.tree.map(lambda leaf: leaf[0], arguments))
-        return jax.tree.map(lambda leaf: leaf[None], result)
-
-    return alone
-
-
-def _assess(problem: Any, tile: tuple[Trainer, Params, Any]) -> dict[str, Array]:
-    def one(trainer: Trainer, params: Params, state: Any) -> dict[str, Array]:
-        return {"loss": problem.evaluate(params), **trainer.report(params, state, problem)}
-
-    return jax.vmap(one)(*tile)
+    return _each_member(one, job, *tile)

@@ -43,6 +43,10 @@ class Optax(Trainer):
             )
         self._build()
 
+    @property
+    def name(self) -> str:
+        return str(getattr(self.optimizer, "__name__", "optax"))
+
     def init(self, params: Params, problem: Problem) -> Any:
         return self._build().init(params)
 
@@ -71,7 +75,7 @@ class Optax(Trainer):
 
     def __repr__(self) -> str:
         arguments = [f"{name}={value!r}" for name, value in [*self.numbers.items(), *self.options]]
-        return f"Optax({', '.join([getattr(self.optimizer, '__name__', 'optimizer'), *arguments])})"
+        return f"Optax({', '.join([self.name, *arguments])})"
 
     def _build(self) -> optax.GradientTransformationExtraArgs:
         optimizer = self.optimizer

@@ -16,6 +16,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxnn.numerics import round_up
+
 _CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
 _CPU_TILE_MEMBERS = 256
 _ACCELERATOR_BYTES_PER_NUMBER = 128  # Leaves room for gradients, copies and float64.
@@ -56,7 +58,7 @@ class Tiling:
         largest = 1 << max(0, largest.bit_length() - 1)
         lanes = threads * len(devices)
         turns = -(-members // (largest * lanes))
-        size = _round_up(-(-members // (turns * lanes))) * len(devices)
+        size = round_up(-(-members // (turns * lanes))) * len(devices)
         return cls(size, threads, devices, brief)
 
     @property
@@ -135,12 +137,6 @@ def _devices() -> tuple[Any, ...]:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _round_up(size: int) -> int:
-    """To three significant bits, so that populations of similar size share a program."""
-    unit = 1 << max(0, size.bit_length() - 3)
-    return -(-size // unit) * unit
 
 
 def _mesh(devices: tuple[Any, ...]) -> Mesh:

@@ -39,6 +39,11 @@ class Trainer(Record):
     full_batch: ClassVar[bool] = False
     """Whether every step needs all the rows."""
 
+    @property
+    def name(self) -> str:
+        """A short label for reports."""
+        return type(self).__name__
+
     def init(self, params: Params, problem: Problem) -> Any:
         """The trainer's starting state."""
         return ()

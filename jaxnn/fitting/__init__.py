@@ -1,0 +1,1 @@
+"""One-call fitting: raw tables in, a calibrated model out."""

@@ -1,0 +1,53 @@
+"""Deal the rows out so that each member holds some back."""
+
+import numpy as np
+
+from jaxnn.numerics import round_up
+from jaxnn.training.problem import Problem
+
+FEWEST_ROWS_TO_HOLD_OUT = 20
+_MOST_NUMBERS_TO_COPY = 2_000_000
+_MOST_HELD_OUT = 20_000
+
+
+def held_out_rows(
+    strata: np.ndarray, inputs: int, members: int, random: np.random.Generator
+) -> list[np.ndarray]:
+    """The rows that each fold holds out, spread evenly over the values of `strata`.
+
+    Small data gets ten folds, or one for each member if that is fewer. Large data gets a single
+    fold that all members share, and tiny data none.
+    """
+    rows = len(strata)
+    if rows < FEWEST_ROWS_TO_HOLD_OUT:
+        return []
+    order = np.lexsort((random.random(rows), strata))
+    if rows * inputs > _MOST_NUMBERS_TO_COPY or rows > 50_000:
+        every = max(10, rows // _MOST_HELD_OUT)
+        return [order[every // 2 :: every]]
+    count = int(np.clip(members, 5, 10))
+    # Each run of neighbours goes to different folds, in a random order.
+    fold = random.permuted(np.tile(np.arange(count), (-(-rows // count), 1)), axis=1).ravel()[:rows]
+    return [order[fold == index] for index in range(min(count, members))]
+
+
+def split(whole: Problem, held_out: list[np.ndarray]) -> list[tuple[Problem, Problem | None]]:
+    """Each fold's training and validation problems, padded to shapes that similar data shares."""
+    if not held_out:
+        return [(_subset(whole, np.arange(whole.rows), whole.rows), None)]
+    sizes = [len(rows) for rows in held_out]
+    return [
+        (
+            _subset(whole, np.delete(np.arange(whole.rows), rows), whole.rows - min(sizes)),
+            _subset(whole, rows, max(sizes)),
+        )
+        for rows in held_out
+    ]
+
+
+def _subset(whole: Problem, rows: np.ndarray, most: int) -> Problem:
+    padded = np.resize(rows, round_up(most))
+    weight = np.ones(len(padded)) if whole.weight is None else whole.weight[padded].astype(float)
+    weight[len(rows) :] = 0
+    share = (weight / weight.sum()).astype(whole.x.dtype)
+    return whole.replace(x=whole.x[padded], y=whole.y[padded], weight=share)
