@@ -8,11 +8,10 @@ import jax
 from jax import Array
 
 from jaxnn.checks import choose, positive_number
-from jaxnn.initializers.protocol import Claims, Layer, ShapeInitializer
+from jaxnn.initializers.protocol import ALL_ZERO, Claims, Layer, ShapeInitializer
 from jaxnn.records import STATIC
 
 _DISTRIBUTIONS: dict[str, Literal["uniform", "normal"]] = {"uniform": "uniform", "normal": "normal"}
-_ZERO = Claims((0, 0), mean=0, variance=0)
 
 
 class VarianceScaling(ShapeInitializer):
@@ -38,6 +37,10 @@ class VarianceScaling(ShapeInitializer):
     def source(self) -> str:
         return self.paper
 
+    @property
+    def call(self) -> str:
+        return f"{self.rule}({self.distribution!r})"
+
     def weights(self, key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
         draw = jax.nn.initializers.variance_scaling(self.gain, self.fan, self.distribution)
         return draw(key, shape, dtype)
@@ -49,7 +52,7 @@ class VarianceScaling(ShapeInitializer):
         return Claims(bounds, mean=0, variance=self.gain / fan)
 
     def bias_claims(self, layer: Layer) -> Claims:
-        return _ZERO
+        return ALL_ZERO
 
 
 class Orthogonal(ShapeInitializer):
@@ -65,6 +68,10 @@ class Orthogonal(ShapeInitializer):
     def formula(self) -> str:
         return f"W = {self.gain:g}·Q with orthonormal rows or columns, b = 0"
 
+    @property
+    def call(self) -> str:
+        return f"orthogonal({self.gain!r})"
+
     def weights(self, key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.gain * jax.nn.initializers.orthogonal()(key, shape, dtype)
 
@@ -73,7 +80,7 @@ class Orthogonal(ShapeInitializer):
         return Claims((-self.gain, self.gain), mean=0, variance=variance)
 
     def bias_claims(self, layer: Layer) -> Claims:
-        return _ZERO
+        return ALL_ZERO
 
 
 def lecun(distribution: Literal["uniform", "normal"] = "normal") -> VarianceScaling:

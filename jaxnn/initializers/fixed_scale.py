@@ -38,6 +38,10 @@ class Uniform(ShapeInitializer):
     def source(self) -> str:
         return _RANGE_SOURCES.get(self.limit, "")
 
+    @property
+    def call(self) -> str:
+        return f"uniform({self.limit!r})"
+
     def weights(self, key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.limit * jax.random.uniform(key, shape, dtype, -1, 1)
 
@@ -62,6 +66,10 @@ class Normal(ShapeInitializer):
     @property
     def source(self) -> str:
         return self.author
+
+    @property
+    def call(self) -> str:
+        return f"normal({self.std!r})"
 
     def weights(self, key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.std * jax.random.normal(key, shape, dtype)

@@ -1,12 +1,14 @@
 """Initializers made from the caller's own functions."""
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import astuple, field
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxnn.checks import positive_number, real_number
 from jaxnn.initializers.protocol import Claims, Layer, ShapeInitializer
 from jaxnn.records import STATIC
 
@@ -17,7 +19,7 @@ class Custom(ShapeInitializer):
     weight_function: DrawFunction = field(metadata=STATIC)
     bias_function: DrawFunction | None = field(metadata=STATIC)
     label: str = field(metadata=STATIC)
-    declared: tuple[Any, Any, Any] = field(metadata=STATIC)
+    declared: tuple[Any, ...] = field(metadata=STATIC)
 
     @property
     def name(self) -> str:
@@ -31,7 +33,7 @@ class Custom(ShapeInitializer):
 
     def weight_claims(self, layer: Layer) -> Claims:
         fans = layer.in_size, layer.out_size
-        return Claims(*(claim(*fans) if callable(claim) else claim for claim in self.declared))
+        return _checked(*(claim(*fans) if callable(claim) else claim for claim in self.declared))
 
 
 def custom(
@@ -56,6 +58,27 @@ def custom(
     """
     if not callable(weights) or not (bias is None or callable(bias)):
         raise TypeError("weights and bias must be functions of (key, shape, dtype).")
-    limits = bounds if bounds is None or callable(bounds) else tuple(bounds)
-    label = name or str(getattr(weights, "__name__", "custom"))
-    return Custom(weights, bias, label, (limits, mean, variance))
+    given = bounds, mean, variance
+    fixed = astuple(_checked(*(None if callable(claim) else claim for claim in given)))
+    declared = tuple(a if callable(a) else b for a, b in zip(given, fixed, strict=True))
+    return Custom(weights, bias, name or _name_of(weights), declared)
+
+
+def _checked(bounds: Any, mean: Any, variance: Any) -> Claims:
+    if bounds is not None:
+        if np.shape(bounds) != (2,) or not bounds[0] <= bounds[1]:
+            raise ValueError(f"bounds must be a pair (low, high) in that order, got {bounds!r}.")
+        bounds = float(bounds[0]), float(bounds[1])
+    return Claims(
+        bounds,
+        None if mean is None else real_number("mean", mean),
+        None if variance is None else positive_number("variance", variance, or_zero=True),
+    )
+
+
+def _name_of(function: Any) -> str:
+    function = getattr(function, "func", function)
+    name = getattr(function, "__name__", "custom")
+    # JAX's initializers are all closures named init. The function that made one says more.
+    path = getattr(function, "__qualname__", name).split(".<locals>.")
+    return str(path[-2] if name == "init" and len(path) > 1 else name)

@@ -35,6 +35,9 @@ class Claims:
     variance: float | None = None
 
 
+ALL_ZERO = Claims((0, 0), mean=0, variance=0)
+
+
 class Initializer(Record):
     """A rule for a layer's starting weights and biases. Subclasses write `draw`.
 
@@ -64,6 +67,11 @@ class Initializer(Record):
     @property
     def source(self) -> str:
         """Where the rule was published."""
+        return ""
+
+    @property
+    def call(self) -> str:
+        """The call in `jaxnn.initializers` that builds it; empty for one of your own."""
         return ""
 
     def draw(self, key: Array, layer: Layer) -> tuple[Array, Array]:
