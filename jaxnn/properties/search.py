@@ -1,0 +1,172 @@
+"""Search generated networks for the smallest on which each property fails."""
+
+import contextlib
+import functools
+import random
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from jaxnn.checks import whole_number
+from jaxnn.initializers.lookup import (
+    InitializerLike,
+    InitializersLike,
+    as_initializer,
+    named_initializers,
+)
+from jaxnn.networks.protocol import Network, check_network
+from jaxnn.numerics import Key, numpy_generator
+from jaxnn.progress import progress_bar
+from jaxnn.properties.diagnosis import affordable_seeds
+from jaxnn.properties.draws import PROBES, SEEDS, Sampler
+from jaxnn.properties.findings import Finding, Findings, FindingsMatrix
+from jaxnn.properties.rules import PropertyLike, Result
+from jaxnn.properties.selection import judge_all, select
+from jaxnn.properties.strategies import architectures, import_hypothesis, source_code
+from jaxnn.transfer import TransferLike
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+
+def check_initializer(
+    initializer: InitializerLike,
+    transfer: TransferLike | None = None,
+    *,
+    networks: "SearchStrategy[Network] | None" = None,
+    properties: Iterable[PropertyLike] | PropertyLike = (),
+    only: Iterable[str] | str | None = None,
+    max_networks: int = 100,
+    key: Key = 0,
+    progress: bool = True,
+) -> Findings:
+    """Find the smallest network on which an initializer fails each contract or health property.
+
+    Hypothesis generates the networks and shrinks them. Each is drawn under 256 keys, and a
+    failure counts only if 256 fresh keys confirm it. The same call gives the same findings.
+
+    Args:
+        initializer: An initializer, its name, or a function `(key, shape, dtype)`.
+        transfer: The hidden layers' transfer function; tanh by default.
+        networks: A Hypothesis strategy of networks, in place of `architectures(transfer)`.
+        properties: Further properties: functions of `(net, params, x)` that return True or
+            False, or results of `health_property` and `contract`.
+        only: Run just these properties, or just the kind "contract" or "health".
+        max_networks: How many networks to generate for each property, before shrinking.
+        key: Sets the search and the keys.
+        progress: Show a progress bar on long work.
+    """
+    if isinstance(initializer, Mapping | list | tuple):
+        raise TypeError("check_initializer takes one initializer. For several: check_initializers.")
+    rule, chosen = as_initializer(initializer), select(properties, only)
+    strategy, limit = _strategy(transfer, networks), whole_number("max_networks", max_networks)
+    search, first, fresh = numpy_generator(key).choice(10**6, 3, replace=False).tolist()
+    samplers = {each: Sampler(rule, each) for each in (first, fresh)}
+    tried: dict[Network, None] = {}
+
+    @functools.cache
+    def results(net: Network, keys: int) -> dict[str, Result]:
+        if net not in tried:
+            affordable_seeds(check_network("What networks generates", net), PROBES, SEEDS)
+            tried[net] = bar.update()
+        return judge_all(chosen, samplers[keys].draw(net))
+
+    def verdict(name: str, net: Network, keys: int = first) -> str | None:
+        return getattr(results(net, keys).get(name), "verdict", None)
+
+    def fails(name: str, net: Network) -> bool:
+        return verdict(name, net) == "fail" and verdict(name, net, fresh) == "fail"
+
+    def finding(name: str, net: Network, keys: int) -> Finding:
+        arguments = [
+            source_code(net),
+            f"initializer={f'jaxnn.initializers.{rule.call}' if rule.call else 'initializer'}",
+            *(["properties=properties"] if name not in built_in else []),
+            *([f"seeds={SEEDS}"] if affordable_seeds(net, PROBES, None) != SEEDS else []),
+            f"key={keys}",
+        ]
+        result = results(net, keys)[name]
+        line = f"jaxnn.diagnose({', '.join(arguments)})"
+        return Finding(net, result.value, result.band, line, result)
+
+    built_in = {each.name for each in select((), None)}
+    found: dict[str, dict[str, Finding]] = {"contract": {}, "health": {}, "inconclusive": {}}
+    passed: list[str] = []
+    skipped: list[str] = []
+    with progress_bar(0, "network", progress) as bar, _no_files():
+        for each in chosen:
+            name = each.name
+            if net := _smallest(strategy, functools.partial(fails, name), limit, search):
+                found[each.kind][name] = finding(name, net, fresh)
+            elif doubts := [net for net in tried if verdict(name, net) not in ("pass", None)]:
+                net = min(doubts, key=lambda net: net.parameter_count)
+                found["inconclusive"][name] = finding(name, net, first)
+            else:
+                (passed if any(verdict(name, net) for net in tried) else skipped).append(name)
+    kinds: dict[str, str] = {each.name: each.kind for each in chosen}
+    return Findings(
+        rule.name,
+        *(found["contract"], found["health"], found["inconclusive"]),
+        *(tuple(passed), tuple(skipped)),
+        kinds,
+        len(tried),
+    )
+
+
+def check_initializers(
+    initializers: InitializersLike, transfer: TransferLike | None = None, **options: Any
+) -> FindingsMatrix:
+    """`check_initializer` for a list or dict of them: a matrix of initializer by property."""
+    if isinstance(options.get("properties"), Iterator):
+        options["properties"] = list(options["properties"])
+    return FindingsMatrix(
+        {
+            name: check_initializer(initializer, transfer, **options)
+            for name, initializer in named_initializers(initializers).items()
+        }
+    )
+
+
+def _strategy(transfer: TransferLike | None, networks: Any) -> "SearchStrategy[Network]":
+    if networks is None:
+        return architectures("tanh" if transfer is None else transfer)
+    if transfer is not None:
+        raise ValueError("Pass transfer or networks, not both: static_networks(transfer, ...).")
+    if not isinstance(networks, import_hypothesis().strategies.SearchStrategy):
+        raise TypeError(
+            "networks must be a Hypothesis strategy, such as static_networks(depths=[1, 2]). "
+            "For a single network, use jaxnn.diagnose."
+        )
+    return networks
+
+
+def _smallest(
+    strategy: "SearchStrategy[Network]", fails: Callable[[Network], bool], limit: int, seed: int
+) -> Network | None:
+    hypothesis = import_hypothesis()
+    settings = hypothesis.settings(
+        max_examples=limit,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    try:
+        return hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))
+    except hypothesis.errors.NoSuchExample:
+        return None
+
+
+@contextlib.contextmanager
+def _no_files() -> Iterator[None]:
+    """Even without a database, Hypothesis writes caches into .hypothesis/. Send them elsewhere."""
+    from hypothesis import configuration
+
+    previous = vars(configuration).get("__hypothesis_home_directory")
+    with tempfile.TemporaryDirectory() as folder:
+        configuration.set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(previous)
