@@ -1,0 +1,176 @@
+"""A whole model as an ONNX file: its inputs, its state, its outputs and their names."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import onnx
+from onnx import helper
+
+from jaxnn.checks import choose
+from jaxnn.models.columns import Columns
+from jaxnn.models.model import Model
+from jaxnn.networks.protocol import Network, State
+from jaxnn.numerics import same_structure
+from jaxnn.onnx.blocks import step
+from jaxnn.onnx.builder import INDEX, Builder, Signal
+
+FORMAT_VERSION = 1
+OPSET, IR_VERSION = 19, 9
+_OUTPUT_NAMES = ("y", "label", "probabilities", "state", "next_state")
+
+
+def export(model: Model, path: str | os.PathLike[str], *, dtype: Any = "float64") -> None:
+    """Write a model with its scaling and members, for any number of rows.
+
+    The file takes `x`, (batch, columns), in the data's units, or one input per column if some
+    are categories. It returns `y`, or a classifier's `label` and `probabilities`. A dynamic model
+    is written as one tick, which also takes `state` and returns `next_state`; start from zeros.
+
+    Args:
+        model: A model made of jaxnn's own blocks. For bare parameters, `Model(net, params)`.
+        path: The file to write.
+        dtype: The type of the file's inputs, outputs and scaling. In "float64", large offsets
+            lose nothing, and the layers still compute in the type of their parameters. Pass
+            "float32" for a runtime that has no float64.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"model must be a Model, got {type(model).__name__}. For a network and its "
+            "parameters, pass jaxnn.Model(net, params)."
+        )
+    name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    graph = Builder(
+        choose("dtype", name, {each: np.dtype(each) for each in ("float64", "float32")})
+    )
+    net, params = model.as_network()
+    if graph.wide == np.float32:
+        _check_resolution(model)
+    columns = model.columns or Columns.numeric(net.in_size)
+    x = _inputs(graph, columns)
+    start = _flattened(net.initial_state(), ())
+    state = _unpacked(graph, net, start)
+    state, y = step(graph, net, jax.tree.map(np.asarray, params), state, x)
+    outputs = _outputs(graph, model, graph.cast(y, graph.wide), net.out_size)
+    if len(start):
+        packed = graph.cast(graph.join(jax.tree.leaves(state)), graph.wide)
+        outputs["next_state"] = graph.math("Sub", packed, start), (len(start),)
+    file = helper.make_model(
+        graph.finish(outputs),
+        producer_name="jaxnn",
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+    )
+    helper.set_model_props(file, _metadata(model, columns))
+    onnx.checker.check_model(file, full_check=True)
+    Path(path).write_bytes(file.SerializeToString())
+
+
+def flat_state(model: Model, state: State) -> np.ndarray:
+    """A state from `model.net.simulate` as the exported file takes it, (batch, size)."""
+    initial = model.net.initial_state()
+    if not model.net.is_dynamic or not same_structure(state, initial):
+        raise ValueError("state does not fit this model. Take it from model.net.simulate.")
+    first, single = jax.tree.leaves(state)[0], jax.tree.leaves(initial)[0]
+    batch = np.shape(first)[: np.ndim(first) - np.ndim(single)]
+    start = _flattened(initial, ())
+    return _flattened(state, batch).reshape(-1, len(start)) - start
+
+
+def _flattened(state: State, batch: tuple[int, ...]) -> np.ndarray:
+    parts = [np.asarray(leaf, float).reshape(*batch, -1) for leaf in jax.tree.leaves(state)]
+    return np.concatenate([np.zeros((*batch, 0)), *parts], axis=-1)
+
+
+def _unpacked(graph: Builder, net: Network, start: np.ndarray) -> State:
+    """The file's state is the network's minus its initial one, so zeros always start a run."""
+    leaves, structure = jax.tree.flatten(net.initial_state())
+    if not leaves:
+        return net.initial_state()
+    packed = graph.math("Add", graph.input("state", graph.wide, len(start)), start)
+    places = np.split(np.arange(len(start)), np.cumsum([np.size(leaf) for leaf in leaves])[:-1])
+    return jax.tree.unflatten(structure, [graph.take(packed, place) for place in places])
+
+
+def _inputs(graph: Builder, columns: Columns) -> Signal | None:
+    if not any(columns.categories):
+        count = len(columns.categories)
+        return graph.input("x", graph.wide, count) if count else None
+    parts = []
+    for name, values in zip(_input_names(columns), columns.categories, strict=True):
+        known = _as_tensor(values or [0.0], graph.wide)
+        column = graph.indexed("Unsqueeze", graph.input(name, known.dtype), [1])
+        parts.append(_one_hot(graph, name, column, known) if values else column)
+    return graph.join(parts)
+
+
+def _input_names(columns: Columns) -> list[str]:
+    """The columns' names, with underscores added to any that is empty or taken."""
+    names: dict[str, None] = {}
+    for name in columns.labels:
+        while not name or name in names or name in _OUTPUT_NAMES:
+            name += "_"
+        names[name] = None
+    return list(names)
+
+
+def _one_hot(graph: Builder, name: str, column: Signal, known: np.ndarray) -> Signal:
+    ones = graph.cast(graph.test("Equal", column, known), graph.wide)
+    missing = graph.math("Sub", 1, graph.cast(graph.indexed("ReduceSum", ones, [1]), INDEX))
+    # ONNX has no assertion. An unknown value makes this look-up fail, under the node's name.
+    zero = graph.constant([0], graph.wide)
+    guard = graph.indexed("Gather", zero, missing, name=f"unknown category in column {name}")
+    return graph.math("Add", ones, guard)
+
+
+def _as_tensor(values: Any, number_type: Any) -> np.ndarray:
+    """Numbers if they all are, and otherwise text."""
+    if all(isinstance(value, int | float) for value in values):
+        return np.array(values, number_type)
+    return np.array([str(value) for value in values], object)
+
+
+def _outputs(graph: Builder, model: Model, y: Signal, size: int) -> dict[str, tuple[Signal, Any]]:
+    if (classes := _classes(model)) is None:
+        return {"y": (graph.take(y, 0), ()) if model.flat else (y, (size,))}
+    kinds = {bool: np.bool_, int: INDEX}
+    labels = _as_tensor(classes, kinds.get(type(classes[0]), graph.wide))
+    winner = graph.node("ArgMax", [y], INDEX, axis=1, keepdims=0)
+    label = graph.indexed("Gather", graph.constant(labels, labels.dtype), winner)
+    return {"label": (label, ()), "probabilities": (y, (size,))}
+
+
+def _classes(model: Model) -> list[Any] | None:
+    classes = getattr(model, "classes", None)
+    return None if classes is None else np.asarray(classes).tolist()
+
+
+def _metadata(model: Model, columns: Columns) -> dict[str, str]:
+    entries = {
+        "format": FORMAT_VERSION,
+        "columns": columns.names,
+        "categories": columns.categories if any(columns.categories) else None,
+        "outputs": model.output_names,
+        "classes": _classes(model),
+    }
+    return {
+        f"jaxnn.{name}": json.dumps(value, default=str, ensure_ascii=False)
+        for name, value in entries.items()
+        if value is not None
+    }
+
+
+def _check_resolution(model: Model) -> None:
+    """Refuse float32 if its rounding would pass a hundredth of a column's spread."""
+    outputs = model.output_scaling and model.output_scaling.inverse()
+    for side, scaling in {"Input": model.input_scaling, "Output": outputs}.items():
+        steps = np.abs(scaling.offset) * scaling.gain * np.finfo(np.float32).eps if scaling else 0
+        if scaling and (blurred := np.abs(steps) > 0.01).any():
+            column = int(np.argmax(blurred))
+            raise ValueError(
+                f"{side} {column} varies too little around {scaling.offset[column]:g} for float32 "
+                "to resolve it. Export with dtype='float64'."
+            )

@@ -1,0 +1,205 @@
+import importlib
+import json
+import pkgutil
+
+import jax
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import jaxnn
+from jaxnn import Model, transfer
+from jaxnn.models.columns import Columns
+from jaxnn.models.standardize import standardizer
+from jaxnn.networks.combinators import Composite
+from jaxnn.networks.ensemble import Ensemble
+from jaxnn.networks.protocol import Block, parameter_shapes
+from jaxnn.networks.wiring import Rescale
+from jaxnn.onnx import blocks
+
+RANDOM = np.random.default_rng(0)
+
+
+def model_of(net, dtype=np.float64, **fields):
+    random = np.random.default_rng(1)
+    shapes = parameter_shapes(net)
+    params = jax.tree.map(lambda leaf: random.normal(0, 0.6, leaf.shape).astype(dtype), shapes)
+    return Model(net, params, **fields)
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def session(model, **options):
+        jaxnn.onnx.export(model, tmp_path / "model.onnx", **options)
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+        return onnxruntime.InferenceSession(tmp_path / "model.onnx", settings)
+
+    return session
+
+
+def run_ticks(session, u, state=None):
+    """The outputs for records u, (batch, T, in)."""
+    state = np.zeros((len(u), session.get_inputs()[-1].shape[1])) if state is None else state
+    outputs = []
+    for x in np.moveaxis(u, 1, 0):
+        y, state = session.run(["y", "next_state"], {"state": state} | ({"x": x} if x.size else {}))
+        outputs.append(y)
+    return np.stack(outputs, axis=1)
+
+
+RING = [(0, 1), *((i, i % 60 + 1) for i in range(1, 61))]
+SHORTCUTS = [("a", "h"), ("b", "h"), ("b", "g"), ("h", "y"), ("g", "z"), ("a", "z"), ("h", "w")]
+GROUPS = {("y", "z"): "softmax", "g": "relu"}
+STATIC = {
+    "mlp": jaxnn.mlp([3, 5, 4, 2], ["tanh", "relu"], bias=False),
+    "wiring": jaxnn.series(
+        jaxnn.parallel(jaxnn.Select(3, [2, 0, 2]), jaxnn.Gain([[1, 2, 3]]), jaxnn.delay(3, 0)),
+        jaxnn.parallel(jaxnn.Dense(7, 7), jaxnn.Activation(7, "logsig"), merge="sum"),
+    ),
+    "rbf": jaxnn.rbf([2, 5, 1]),
+    "wide rbf": jaxnn.series(Rescale(np.zeros(20), 0.1), jaxnn.rbf([20, 4, 2])),
+    "members": Ensemble(jaxnn.mlp([3, 4, 2], output="softmax"), 3),
+    "members apart": Ensemble(jaxnn.mlp([3, 2]), 2, average=False),
+    "graph": jaxnn.Graph(["a", "b"], ["z", "y", "w"], SHORTCUTS, activation=GROUPS),
+}
+DYNAMIC = {
+    "narx": jaxnn.narx([2, 4, 2], (0, 3), (2, 1), bypass=True),
+    "elman": jaxnn.elman([2, 3, 1]),
+    "recurrent layer": jaxnn.recurrent_layer(2),
+    "integrators": jaxnn.series(
+        jaxnn.Dense(2, 2),
+        jaxnn.integrator(2, 0.1, leak=0.3, initial=[1, -2]),
+        jaxnn.integrator(2, 0.1, method="trapezoid", leak=0.7, initial=3),
+        jaxnn.tapped_delay(2, [2], initial=[[1, 2], [3, 4]]),
+    ),
+    "members": Ensemble(jaxnn.narx([1, 3, 1]), 2),
+    "sparse graph": jaxnn.Graph([0], [2, 60], RING, "synchronous", initial={1: 0.5}),
+}
+
+
+@pytest.mark.parametrize("kind", STATIC)
+def test_static_networks_match_predict(kind, exported):
+    model = model_of(STATIC[kind])
+    session, x = exported(model), RANDOM.normal(size=(7, model.net.in_size))
+    wanted = model.predict(x)
+    for rows in (7, 1):
+        np.testing.assert_allclose(session.run(None, {"x": x[:rows]})[0], wanted[:rows], atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", DYNAMIC)
+def test_dynamic_networks_match_predict_tick_by_tick(kind, exported):
+    net = DYNAMIC[kind]
+    scaling = Rescale(np.full(net.in_size, 1e6), 0.5), Rescale(np.zeros(net.out_size), 3, -40)
+    model = model_of(net, input_scaling=scaling[0], output_scaling=scaling[1])
+    u = 1e6 + RANDOM.normal(size=(2, 9, net.in_size))
+    wanted = [model.predict(record) for record in u]
+    np.testing.assert_allclose(run_ticks(exported(model), u), wanted, atol=1e-11, rtol=0)
+
+
+def test_a_run_continues_from_a_simulated_state_and_needs_no_input(exported):
+    model = model_of(jaxnn.narx([0, 3, 1]), np.float32)
+    state, _ = model.net.simulate(model.params, np.zeros((2, 4, 0)))
+    _, wanted = model.net.simulate(model.params, np.zeros((2, 4, 0)), state=state)
+    y = run_ticks(exported(model), np.zeros((2, 4, 0)), jaxnn.onnx.flat_state(model, state))
+    np.testing.assert_allclose(y, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_transfer_function_matches_also_at_ties_and_kinks(dtype, exported):
+    functions = [*dict.fromkeys(transfer.BY_NAME.values()), transfer.gaussian(0.3)]
+    layers = [jaxnn.Dense(3, 3, f, bias=False) for f in functions]
+    model = Model(
+        jaxnn.parallel(*layers), tuple({"weight": np.eye(3, dtype=dtype)} for _ in layers)
+    )
+    x = np.array([[0, 0, 0], [-1, 1, 1], [-800, 800, 0.5], [0.3, -2, 1.7], [-12, 9, 1e-9]])
+    y = exported(model, dtype=dtype).run(None, {"x": x.astype(dtype)})[0]
+    assert y.dtype == dtype
+    np.testing.assert_allclose(y, model.predict(x), rtol=0, atol=50 * np.finfo(dtype).eps)
+
+
+def test_every_primitive_has_a_case():
+    for module in pkgutil.iter_modules(jaxnn.networks.__path__):
+        for each in vars(importlib.import_module(f"jaxnn.networks.{module.name}")).values():
+            if isinstance(each, type) and issubclass(each, Block):
+                assert each in (Block, Composite, *blocks._CASES)
+
+
+def test_large_offsets_survive_in_front_of_a_float32_network(exported):
+    x = np.c_[1.7e9 + RANDOM.uniform(0, 60, 20), RANDOM.normal(0, 1e-6, 20)]
+    scaling = {"input_scaling": standardizer(x), "output_scaling": Rescale([0], 2, 5e8)}
+    model = model_of(jaxnn.mlp([2, 4, 1]), np.float32, flat=True, **scaling)
+    y = exported(model).run(None, {"x": x})[0]
+    assert y.shape == (20,)
+    assert np.ptp(y) > 0.5
+    np.testing.assert_allclose(y, model.predict(x), rtol=0, atol=1e-5)
+    with pytest.raises(ValueError, match=r"Input 0 varies too little around 1.7e\+09"):
+        exported(model, dtype="float32")
+    with pytest.raises(ValueError, match="Output 0 varies too little"):
+        exported(model.replace(input_scaling=None), dtype="float32")
+
+
+def test_combined_neurons_give_the_tutorials_value(exported):
+    parts = [jaxnn.neuron([-4, -1], bias=12), jaxnn.neuron([-0.2, -1], bias=3)]
+    session = exported(jaxnn.combine(parts, weights=[1.5, 1], bias=0.5), dtype="float32")
+    assert session.run(None, {"x": np.float32([[2, 2]])})[0] == pytest.approx([0.921785], abs=1e-6)
+
+
+def test_categories_are_inputs_by_name_and_unknown_ones_fail(exported):
+    table = pd.DataFrame({"mass": [1.0, 2, 3, 4], "île": list("abba"), "y": [4, 8, 8, 6]})
+    table["y"] = table["y"].astype("category")
+    columns = Columns.of("x", table)
+    model = model_of(jaxnn.mlp([6, 2]), columns=columns, output_names=("p", "q"))
+    session = exported(model)
+    feed = {"mass": [1.0, 2, 3, 4], "île": np.array(list("abba"), object), "y_": [4.0, 8, 8, 6]}
+    np.testing.assert_allclose(session.run(None, feed)[0], model.predict(table), atol=1e-12)
+    names = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    assert names["jaxnn.columns"] == ["mass", "île", "y"]
+    assert names["jaxnn.categories"] == [None, ["a", "b"], [4, 6, 8]]
+    assert (names["jaxnn.outputs"], names["jaxnn.format"]) == (["p", "q"], 1)
+    with pytest.raises(Exception, match="unknown category in column île"):
+        session.run(None, feed | {"île": np.array(list("abca"), object)})
+
+
+def test_a_sparse_graphs_file_follows_its_edges(tmp_path):
+    edges = [(0, 1), *((i, i % 3000 + 1) for i in range(1, 3001))]
+    net = jaxnn.Graph([0], [3000], edges, "synchronous")
+    jaxnn.onnx.export(model_of(net), tmp_path / "ring.onnx")
+    assert (tmp_path / "ring.onnx").stat().st_size < 100 * len(edges)
+
+
+class Doubling(jaxnn.Activation):
+    def step(self, params, state, n):
+        return state, 2 * n
+
+
+def tansig(n):
+    return n
+
+
+def leaky(net, previous, threshold):
+    return previous / 2 + net
+
+
+@pytest.mark.parametrize(
+    ("net", "message"),
+    [
+        (jaxnn.mlp([1, 2, 1], tansig), "tansig is your own function"),
+        (jaxnn.series(Doubling(1, "linear")), "Doubling is your own network"),
+        (jaxnn.Graph([0], [1], [(0, 1)], activation=leaky), "leaky is your own function"),
+        (jaxnn.Graph([0], [1], [(0, 1)], propagation=max), "max is your own propagation"),
+    ],
+)
+def test_the_callers_own_parts_are_refused_by_name(net, message, tmp_path):
+    (path := tmp_path / "model.onnx").write_text("the last good model")
+    with pytest.raises(ValueError, match=message):
+        jaxnn.onnx.export(model_of(net), path)
+    assert path.read_text() == "the last good model"
+
+
+def test_bad_arguments_are_named(tmp_path):
+    with pytest.raises(TypeError, match=r"jaxnn.Model\(net, params\)"):
+        jaxnn.onnx.export(STATIC["mlp"], tmp_path / "model.onnx")
+    with pytest.raises(ValueError, match="Unknown dtype 'float16'"):
+        jaxnn.onnx.export(jaxnn.neuron([1]), tmp_path / "model.onnx", dtype=np.float16)
