@@ -1,0 +1,6 @@
+"""Trained `network` objects from MATLAB's .mat files, as ordinary models."""
+
+from jaxnn.matlab.assembly import load
+from jaxnn.matlab.loops import close_loop, free_run, prime
+
+__all__ = ["close_loop", "free_run", "load", "prime"]

@@ -1,0 +1,171 @@
+"""Start a dynamic model from past data, and close a NARX network's loop."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxnn.checks import whole_number
+from jaxnn.models.columns import Columns
+from jaxnn.models.model import Model
+from jaxnn.networks.combinators import Chain, Composite, Feedback
+from jaxnn.networks.dynamics import TappedDelay
+from jaxnn.networks.protocol import Network, State
+from jaxnn.networks.wiring import Rescale, Select
+from jaxnn.numerics import precision_of
+
+
+def prime(model: Model, x: Any) -> Model:
+    """The model with its delays filled by the past inputs `x`, (T, in), oldest row first.
+
+    Its `predict` then continues where `x` ends, as MATLAB's `net(x, xi, ai)` does after
+    `preparets`. The new starting values are saved and exported with it.
+    """
+    state = _state_after(model, x)
+    return model.replace(net=_starting_from(model.net, iter(state)))
+
+
+def close_loop(
+    model: Model, past: tuple[Any, Any] | None = None, *, columns: Sequence[int] | None = None
+) -> Model:
+    """An open-loop NARX model with its own output in place of the measured one.
+
+    The result takes only u, and has the same parameters.
+
+    Args:
+        model: The open-loop model, whose inputs are u and the measured y.
+        past: The recordings `(u, y)` just before the first tick, with None for no u. Without
+            them, the delays start as the open model's do: from zeros in the data's units.
+        columns: The inputs that hold the measured y; by default the last ones.
+    """
+    fed, free = _split_columns(model, columns)
+    if past is not None:
+        model = prime(model, _joined(past, fed, free))
+    into, out_of = _constants(model.input_scaling, model.net.in_size), _output_constants(model)
+    # From the network's output units, through the data's, to those of the input it replaces.
+    offset, gain, shift = into[:, fed]
+    bridge = [out_of[0], out_of[1] * gain, (out_of[2] - offset) * gain + shift]
+    unchanged = np.tile([[0.0], [1.0], [0.0]], len(free))
+    wiring: list[Network] = [Rescale(*np.hstack([unchanged, bridge]))]
+    if free + fed != sorted(free + fed):
+        wiring.append(Select(model.net.in_size, np.argsort(free + fed)))
+    inner = Chain([*wiring, model.net])
+    if inner.passes(np.arange(inner.in_size) >= len(free)).any():
+        raise ValueError(
+            f"The inputs {fed} reach the output without a delay, so they cannot be fed back. If "
+            "the network went through MATLAB's removedelay, undo that with adddelay."
+        )
+    net = Feedback([inner])
+    return Model(
+        net,
+        net.join_params([inner.join_params([*(() for _ in wiring), model.params])]),
+        input_scaling=Rescale(*into[:, free]) if free else None,
+        output_scaling=model.output_scaling,
+        output_names=model.output_names,
+        flat=model.flat,
+    )
+
+
+def free_run(
+    model: Model,
+    u: Any = None,
+    *,
+    past: tuple[Any, Any],
+    steps: int | None = None,
+    columns: Sequence[int] | None = None,
+) -> np.ndarray:
+    """Simulate an open-loop NARX model on its own outputs: one row for each row of `u`.
+
+    This is `close_loop(model, past).predict(u)`, but a new `past` compiles nothing. For a model
+    without u, pass `steps` and `past=(None, y)`.
+    """
+    fed, free = _split_columns(model, columns)
+    if (u is None) == bool(free) or (steps is None) != bool(free):
+        raise ValueError(
+            f"This model has {len(free)} inputs, so pass {'u' if free else 'steps'} alone."
+        )
+    closed, state = close_loop(model, columns=fed), _state_after(model, _joined(past, fed, free))
+    z = closed.network_inputs(u) if free else np.zeros((whole_number("steps", steps), 0))
+    with precision_of(closed.params):
+        y = np.asarray(closed.net.simulate(closed.params, np.atleast_2d(z), state=state)[1], float)
+    if not (finite := np.isfinite(y).all(axis=1)).all():
+        raise FloatingPointError(f"The simulation diverges at step {np.argmin(finite)}.")
+    y = y if model.output_scaling is None else model.output_scaling.on_host(y)
+    return y[:, 0] if model.flat else y
+
+
+def _check_dynamic(model: Model) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a result of jaxnn.matlab.load, got {type(model).__name__}.")
+    lines = [block for block in model.net.primitives() if block.is_dynamic]
+    if not lines or not all(isinstance(line, TappedDelay) for line in lines):
+        raise ValueError("model must be a time-delay or NARX network: delays, and no other state.")
+
+
+def _state_after(model: Model, x: Any) -> State:
+    """The state after the inputs `x`, as a tuple with an entry for each delay line."""
+    _check_dynamic(model)
+    z, net = np.atleast_2d(model.network_inputs(x)), Chain([model.net])
+    longest = max(len(line) for line in net.initial_state())
+    if len(z) < longest:
+        raise ValueError(f"The past has {len(z)} rows, but the delays need at least {longest}.")
+    with precision_of(model.params):
+        return tuple(map(np.asarray, net.simulate(net.join_params([model.params]), z)[0]))
+
+
+def _starting_from(net: Network, states: Iterator[np.ndarray]) -> Network:
+    if isinstance(net, Composite):
+        return dataclasses.replace(net, blocks=[_starting_from(b, states) for b in net.blocks])  # type: ignore[call-arg]
+    if isinstance(net, TappedDelay) and net.is_dynamic:
+        return TappedDelay(net.size, net.delays, next(states))
+    return net
+
+
+def _split_columns(model: Model, columns: Sequence[int] | None) -> tuple[list[int], list[int]]:
+    """The inputs that hold the measured output, and the others."""
+    _check_dynamic(model)
+    inputs, outputs = model.net.in_size, model.net.out_size
+    fed = list(range(inputs - outputs, inputs) if columns is None else columns)
+    if len(set(fed)) != outputs or len(fed) != outputs or not set(fed) <= set(range(inputs)):
+        raise ValueError(
+            f"Closing the loop needs {outputs} of the model's {inputs} inputs to hold the "
+            f"measured outputs, got columns={fed}. Is it an open-loop NARX network?"
+        )
+    if columns is None and not _scaled_alike(model, fed):
+        raise ValueError(
+            f"The inputs {fed} are not scaled like the outputs, so this may not be an open-loop "
+            "NARX network. If it is, pass the inputs that hold the measured output as columns=."
+        )
+    return fed, [column for column in range(inputs) if column not in fed]
+
+
+def _scaled_alike(model: Model, fed: list[int]) -> bool:
+    offset, gain, shift = _constants(model.input_scaling, model.net.in_size)[:, fed]
+    centre, spread, level = _output_constants(model)
+    ends = ((np.array([[-1.0], [1.0]]) - centre) * spread + level - offset) * gain + shift
+    return bool((np.abs(ends - [[-1], [1]])[:, gain != 0] < 0.5).all())
+
+
+def _constants(scaling: Rescale | None, size: int) -> np.ndarray:
+    scaling = scaling or Rescale(np.zeros(size))
+    return np.array([scaling.offset, scaling.gain, scaling.shift])
+
+
+def _output_constants(model: Model) -> np.ndarray:
+    return _constants(model.output_scaling, model.net.out_size)
+
+
+def _joined(past: Any, fed: list[int], free: list[int]) -> np.ndarray:
+    """The open model's inputs, from the pair (u, y)."""
+    if not isinstance(past, tuple | list) or len(past) != 2:
+        raise ValueError("past must be a pair (u, y) of recordings, with None for no u.")
+    y = np.atleast_2d(Columns.numeric(len(fed)).encode("The past y", past[1]))
+    u = (
+        np.atleast_2d(Columns.numeric(len(free)).encode("The past u", past[0]))
+        if free
+        else y[:, :0]
+    )
+    if len(u) != len(y):
+        raise ValueError(f"past has {len(u)} rows of u and {len(y)} of y. Give the same ticks.")
+    return np.hstack([u, y])[:, np.argsort(free + fed)]
