@@ -53,7 +53,7 @@ def sine(
 
 
 def _polar(radius: np.ndarray, angle: np.ndarray) -> np.ndarray:
-    return np.column_stack([radius * np.sin(angle), radius * np.cos(angle)])
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
 def _noisy(values: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:

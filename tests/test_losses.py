@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+
+from jaxnn import losses
+
+random = np.random.default_rng(0)
+A, T = random.normal(size=(2, 7, 3))
+
+
+def test_the_quadratic_cost_is_the_mean_squared_error_times_half_the_outputs():
+    assert losses.mse(A, T) == pytest.approx(np.mean((A - T) ** 2), rel=1e-6)
+    assert losses.quadratic(A, T) == pytest.approx(np.mean((A - T) ** 2) * 3 / 2, rel=1e-6)
+
+
+def test_cross_entropy_matches_scikit_learn():
+    labels = np.arange(7) % 3
+    expected = log_loss(labels, np.exp(A) / np.exp(A).sum(axis=1, keepdims=True))
+    assert losses.cross_entropy(A, np.eye(3)[labels]) == pytest.approx(expected, rel=1e-6)
+
+
+def test_one_logit_stands_for_two_classes():
+    expected = log_loss(T[:, 0] > 0, 1 / (1 + np.exp(-A[:, 0])))
+    assert losses.cross_entropy(A[:, 0], T[:, 0] > 0) == pytest.approx(expected, rel=1e-6)
+
+
+def test_cross_entropy_survives_huge_logits():
+    assert losses.cross_entropy([[1e4, 0.0]], [[0, 1]]) == pytest.approx(1e4)
+
+
+def test_an_own_loss_sees_one_example():
+    largest = losses.as_loss(lambda a, t: abs(a - t).max())
+    assert largest(A, T) == pytest.approx(abs(A - T).max(axis=1).mean(), rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", losses.BY_NAME.values(), ids=losses.BY_NAME)
+def test_a_vector_never_broadcasts_against_a_column(loss):
+    with pytest.raises(ValueError, match=r"\(7, 1\).*\(7,\)"):
+        loss(A[:, :1], T[:, 0])

@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from jaxnn.numerics import as_key
+from jaxnn.records import Record
+
+SCRIPT = """
+import sys, jax
+before = dict(jax.config.values)
+import jaxnn
+heavy = {"pandas", "scipy.stats", "matplotlib", "sklearn", "hypothesis", "onnx"} & set(sys.modules)
+assert not heavy, heavy
+jaxnn.train_many(jaxnn.mlp([2, 1]), *jaxnn.tasks.xor(), seeds=2, epochs=1)
+changed = {name for name, value in before.items() if jax.config.values[name] != value}
+assert not changed, changed
+"""
+
+
+def test_importing_is_light_and_nothing_changes_jaxs_settings():
+    result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_records_with_the_same_fields_do_not_share_a_program():
+    class Double(Record):
+        value: float
+
+        def __call__(self):
+            return 2 * self.value
+
+    class Triple(Record):
+        value: float
+
+        def __call__(self):
+            return 3 * self.value
+
+    call = jax.jit(lambda record: record())
+    assert (call(Double(1.0)), call(Triple(1.0))) == (2, 3)
+
+
+@pytest.mark.parametrize("key", [7, np.int64(7), jax.random.PRNGKey(7), jax.random.key(7)])
+def test_every_form_of_a_key_is_the_same_key(key):
+    assert as_key(key) == jax.random.key(7)
+
+
+@pytest.mark.parametrize("key", [-1, 2**40, 0.5, None])
+def test_other_keys_are_refused(key):
+    with pytest.raises((TypeError, ValueError), match="key must be"):
+        as_key(key)
