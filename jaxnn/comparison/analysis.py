@@ -114,7 +114,7 @@ class Analysis:
         columns = {
             "initializer": design.arms,
             "score": mean,
-            "low": mean - critical * error,
+            "low": np.maximum(mean - critical * error, self.metric.lowest),
             "high": mean + critical * error,
             "unbeaten": np.isin(design.arms, self.unbeaten),
             "learning_rate": self._rates[usual],

@@ -103,9 +103,7 @@ def compare_initializers(
         folder.claim(study.designs, fingerprint(study))
         done = folder.read(study.designs)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Training was interrupted")
-            study.run(done, folder, progress)
+        study.run(done, folder, progress)
     except KeyboardInterrupt:
         if not done:
             raise

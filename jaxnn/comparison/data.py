@@ -126,8 +126,9 @@ def _joined(x: Any, y: Any) -> tuple[Any, Any, np.ndarray]:
         for index, table in enumerate(tables):
             if set(table.columns) != set(tables[0].columns):
                 raise ValueError(f"{name}[{index}] and {name}[0] differ in columns. Match them.")
-        # The index makes an error say (record, tick).
-        return pd.concat(tables, keys=range(len(tables)))
+            if not (numeric := table.select_dtypes("number")).empty:
+                finite_array(f"{name}[{index}]", numeric)
+        return pd.concat(tables)
 
     bounds = np.cumsum([0, *map(len, y)])
     return None if x is None else join("x", x), join("y", y), bounds

@@ -11,20 +11,21 @@ EPOCHS = "epochs_to_goal"
 
 
 class Metric(NamedTuple):
-    """How a score is printed: times `factor`, with one unit for scores and one for differences."""
+    """A kind of score. It is printed times `factor`, and its differences have their own unit."""
 
     label: str
     factor: float = 1.0
     unit: str = ""
     difference_unit: str = ""
+    lowest: float = -np.inf
 
 
 METRICS = {
-    "error_rate": Metric("error rate", 100.0, "%", "points"),
-    "rmse": Metric("RMSE"),
-    "nrmse": Metric("normalized RMSE"),
+    "error_rate": Metric("error rate", 100.0, "%", "points", lowest=0),
+    "rmse": Metric("RMSE", lowest=0),
+    "nrmse": Metric("normalized RMSE", lowest=0),
     "test_loss": Metric("loss"),
-    EPOCHS: Metric("epochs to goal", difference_unit="epochs"),
+    EPOCHS: Metric("epochs to goal", difference_unit="epochs", lowest=0),
 }
 
 

@@ -55,8 +55,9 @@ class Design:
 
     @property
     def curve_epochs(self) -> np.ndarray:
-        """The epochs at which the learning curves are kept."""
-        return np.unique(np.linspace(1, self.epochs, _CURVE_POINTS).round().astype(int))
+        """The epochs at which the learning curves are kept: all, or in a long budget a sample."""
+        spaced = [space(1, self.epochs, _CURVE_POINTS) for space in (np.linspace, np.geomspace)]
+        return np.unique(np.round(spaced).astype(int))
 
     def can_join(self, other: "Design") -> bool:
         """Whether the two can be different settings of one study."""

@@ -27,6 +27,7 @@ from jaxnn.networks.protocol import Network, check_network
 from jaxnn.numerics import Key, as_key, numpy_generator
 from jaxnn.training.data import CLASSIFYING, on_logits
 from jaxnn.training.gradient import as_trainer
+from jaxnn.training.loop import NEVER
 from jaxnn.training.members import check_size
 from jaxnn.training.results import check_patience
 from jaxnn.training.trainer import Trainer
@@ -156,7 +157,7 @@ def _setting(
     if batch_size not in (None, "auto"):
         batch_size = whole_number("batch_size", batch_size)
     stopping = {
-        "epochs": whole_number("epochs", options.epochs),
+        "epochs": min(whole_number("epochs", options.epochs), NEVER),
         "patience": check_patience(options.patience, splits),
         "goal": None if options.goal is None else real_number("goal", options.goal),
     }

@@ -36,14 +36,11 @@ def several_settings(
     sections: list[Section] = [
         [f"{len(analyses)} settings. Lower is better, and * marks the unbeaten in each row."],
         tables.overview_table(analyses),
-        [
-            f"{prose.setting_name(each)} ({each.design.epochs} epochs, margin "
-            f"{prose.amount(each, each.margin)}): {prose.conclusion(each)}"
-            for each in analyses
-        ],
+        [prose.one_line(each) for each in analyses],
     ]
     notes = [] if complete else ["The study is unfinished."]
-    notes += [f"{prose.setting_name(a)}: {note}" for a in analyses for note in prose.notes(a)]
+    for each in analyses:
+        notes += [f"{prose.setting_name(each)}: {note}" for note in prose.notes(each, brief=True)]
     if across is not None:
         ranks, pairs = across
         decided = tables.plain_table(pairs[pairs["verdict"] != "inconclusive"])

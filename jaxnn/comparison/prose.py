@@ -11,6 +11,8 @@ from jaxnn.comparison.metrics import EPOCHS
 if TYPE_CHECKING:
     import pandas as pd
 
+_OFTEN = 0.25
+
 
 def listing(names: list[str]) -> str:
     """a, b and c."""
@@ -81,21 +83,30 @@ def method(analysis: Analysis) -> list[str]:
     )
     stop = "best validation epoch kept" if design.held_out else "last epoch kept"
     if design.goal is not None:
-        stop = f"goal: training loss {design.goal:g}"
-    baseline = f"{analysis.baseline * analysis.metric.factor:.3g}{analysis.metric.unit}"
+        stop = f"goal: training loss {design.goal:.3g}"
+    baseline = float(f"{analysis.baseline * analysis.metric.factor:.3g}")
     return [
         f"Data: {about['data']}; {design.splitting}, {design.seeds} seeds"
         + (" each" if design.splits > 1 else ""),
         f"Network: {about['network']}; loss {about['loss']}",
         f"Training: {about['trainer']}, {batches}, {tuning}",
         f"Budget: {design.epochs} epochs, {stop}",
-        f"Metric: {score_name(analysis)}, lower is better (a constant predictor: {baseline}); "
-        f"margin {amount(analysis, analysis.margin)}",
+        f"Metric: {score_name(analysis)}, lower is better (a constant predictor: "
+        f"{baseline:g}{analysis.metric.unit}); margin {amount(analysis, analysis.margin)}",
     ]
 
 
-def notes(analysis: Analysis) -> list[str]:
-    """What a reader should know before trusting the verdicts."""
+def one_line(analysis: Analysis) -> str:
+    """The terms and the answer of one setting among several."""
+    terms = f"{analysis.design.epochs} epochs, margin {amount(analysis, analysis.margin)}"
+    sizes = analysis.pairs.query("verdict == 'inconclusive'")["detectable"]
+    if len(sizes) and analysis.replicates > 1:
+        terms += f", could see {amount(analysis, sizes.max())}"
+    return f"{setting_name(analysis)} ({terms}): {conclusion(analysis)}"
+
+
+def notes(analysis: Analysis, brief: bool = False) -> list[str]:
+    """What a reader should know before trusting the verdicts; if `brief`, only the gravest."""
     design, summary = analysis.design, analysis.summary
     found = []
     planned = design.splits if design.replicate == "split" else design.seeds
@@ -103,20 +114,11 @@ def notes(analysis: Analysis) -> list[str]:
         found.append(
             f"Unfinished: {analysis.replicates} of {planned} {design.replicate}s are done."
         )
-    if analysis.replicates > 1 and not design.swept:
+    if analysis.replicates > 1 and not (design.swept or brief):
         found += _on_inconclusive_pairs(analysis)
     if design.swept and analysis.best_scale["at_edge"]:
         found.append("The interval reaches an end of the scales tried, and may go on past it.")
-    edges = {"lowest": 0, "highest": len(design.rates) - 1} if len(design.rates) > 1 else {}
-    for end, place in edges.items():
-        if (at_edge := analysis.chosen == place).any():
-            arms = [arm for arm, hits in zip(design.arms, at_edge, strict=True) if hits.any()]
-            found.append(
-                f"The best rate was at the grid's edge, the {end} ({design.rates[place]:g}), in "
-                f"{at_edge.sum()} of {at_edge.size} tunings ({listing(arms)})."
-                + " Widen learning_rates."
-                * bool(at_edge.mean(axis=1).max() >= 0.25)
-            )
+    found += _on_the_grid(analysis, least=_OFTEN if brief else 0)
     if diverged := summary["diverged"].sum():
         found.append(
             f"{diverged} of {summary['runs'].sum()} runs diverged, and count as a constant "
@@ -137,6 +139,22 @@ def notes(analysis: Analysis) -> list[str]:
     return found
 
 
+def _on_the_grid(analysis: Analysis, least: float) -> list[str]:
+    design, found = analysis.design, []
+    edges = {"lowest": 0, "highest": len(design.rates) - 1} if len(design.rates) > 1 else {}
+    for end, place in edges.items():
+        at_edge = analysis.chosen == place
+        shares = at_edge.mean(axis=1)
+        if arms := [arm for arm, share in zip(design.arms, shares, strict=True) if share > least]:
+            who = "every initializer" if arms == design.arms else listing(arms)
+            found.append(
+                f"The best rate was at the grid's edge, the {end} ({design.rates[place]:g}), in "
+                f"{at_edge[shares > least].sum()} of {at_edge[shares > least].size} tunings of "
+                f"{who}." + " Widen learning_rates." * bool(shares.max() > _OFTEN)
+            )
+    return found
+
+
 def _on_inconclusive_pairs(analysis: Analysis) -> list[str]:
     pairs, count = analysis.pairs.query("verdict == 'inconclusive'"), analysis.replicates
     if pairs.empty:
@@ -148,8 +166,8 @@ def _on_inconclusive_pairs(analysis: Analysis) -> list[str]:
     losers = {*pairs["second"][pairs["wins"] == count], *pairs["first"][pairs["losses"] == count]}
     if losers and count >= 10:
         found.append(
-            f"{listing(sorted(losers))} lost to another in all {count} {analysis.design.replicate}s, but by "
-            "amounts too uneven for a verdict. More seeds would steady them."
+            f"{listing(sorted(losers))} lost to another in all {count} "
+            f"{analysis.design.replicate}s, but by amounts too uneven for a verdict. Raise seeds."
         )
     return found
 

@@ -1,5 +1,8 @@
 """A study that is ready to train, piece by piece."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jax
@@ -13,7 +16,8 @@ from jaxnn.initializers.protocol import Initializer
 from jaxnn.progress import progress_bar
 from jaxnn.training.calls import train_population
 from jaxnn.training.results import Run, Runs
-from jaxnn.training.status import Status
+
+_INTERRUPTED = "Training was interrupted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +65,24 @@ class Study:
     def _outcome(self, piece: Piece, progress: bool) -> Outcome:
         setting = self.settings[piece.setting]
         fold = setting.fold(piece.split)
-        runs = self._train(piece, fold, self.arms, setting.rates, progress)
-        if (runs.status == Status.INTERRUPTED).any():
-            raise KeyboardInterrupt  # Half-trained arms would not be comparable.
+        with _interruptible():
+            runs = self._train(piece, fold, self.arms, setting.rates, progress)
         scores = score_runs(setting, self.designs[piece.setting], fold, runs)
         axes = len(self.arms), max(1, len(setting.rates)), len(piece.seeds)
         return {name: values.reshape(axes + values.shape[1:]) for name, values in scores.items()}
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """Training turns Ctrl-C into a warning. Turn it back: half-trained arms do not compare.
+
+    The members' status would not do, since all may finish while training winds down.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", _INTERRUPTED)
+        try:
+            yield
+        except UserWarning as warning:
+            if not str(warning).startswith(_INTERRUPTED):
+                raise
+            raise KeyboardInterrupt from None

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from jaxnn.checks import choose
@@ -95,8 +97,6 @@ def score_by_scale(report: Report, *, ax: Axes | None = None) -> Axes:
 
 def scale_by_rate(report: Report, *, ax: Axes | None = None) -> Axes:
     """The mean score of each arm at each learning rate. A frame marks its usual tuned rate."""
-    from matplotlib.patches import Rectangle
-
     analysis = report.only()
     design = analysis.design
     if not design.rates:
@@ -140,8 +140,10 @@ def learning_curves(report: Report, *, curve: str | None = None, ax: Axes | None
     for (low, median, high), style in zip(bands.swapaxes(0, 1), _styles(analysis), strict=True):
         ax.fill_between(epochs, low, high, color=style["color"], alpha=0.15, linewidth=0)
         ax.plot(epochs, median, **style)
+    if (longest := analysis.tuned("epochs").max()) < analysis.design.epochs:
+        ax.set_xlim(0, max(2, longest))
     ax.set(xlabel="epoch", ylabel=label, yscale="log" if bands.min() > 0 else "linear")
-    ax.legend(frameon=False, ncols=1 + len(analysis.design.arms) // 7)
+    _legend(ax)
     _title(ax, "Median and middle half of the runs, at the tuned rates")
     return ax
 
@@ -161,15 +163,13 @@ def share_converged(report: Report, *, ax: Axes | None = None) -> Axes:
         ax.step(steps, shares, where="post", **style)
     ax.set(xlabel="epoch", ylabel="share of the runs", ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False, ncols=1 + len(design.arms) // 7)
-    _title(ax, f"Runs that have reached a training loss of {design.goal:g}")
+    _legend(ax)
+    _title(ax, f"Runs that have reached a training loss of {design.goal:.3g}")
     return ax
 
 
 def _styles(analysis: Analysis) -> list[dict[str, Any]]:
     """A line for each arm. Scales of one family run from dark to light."""
-    import matplotlib
-
     arms, scales = analysis.design.arms, analysis.design.scales
     colours: Any = [f"C{index}" for index in range(len(arms))]
     if None not in scales:
@@ -181,6 +181,11 @@ def _styles(analysis: Analysis) -> list[dict[str, Any]]:
 def _score_label(analysis: Analysis) -> str:
     unit = analysis.metric.unit
     return plain(score_name(analysis) + f" ({unit})" * bool(unit))
+
+
+def _legend(ax: Axes) -> None:
+    columns = 1 + len(ax.lines) // 15
+    ax.legend(frameon=False, ncols=columns, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _title(ax: Axes, text: str) -> None:

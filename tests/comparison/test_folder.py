@@ -46,11 +46,14 @@ def test_after_a_kill_the_same_call_trains_only_the_rest(
         pd.testing.assert_frame_equal(each.trials, report.trials, check_exact=True)
 
 
-def test_ctrl_c_keeps_the_finished_splits(report, compare, tmp_path, monkeypatch):
+@pytest.mark.parametrize("all_finish", [False, True])
+def test_ctrl_c_keeps_the_finished_splits(report, compare, tmp_path, monkeypatch, all_finish):
     run = Tiling.run
 
     def interrupted(self, function, *others):
         if function.__name__ == "_advance" and len(list(tmp_path.glob("*.npz"))) == 3:
+            if all_finish:
+                run(self, function, *others)
             raise KeyboardInterrupt
         run(self, function, *others)
 

@@ -164,6 +164,10 @@ def with_nan(shape, place):
         (SEQUENCE | {"warmup": 70}, "leaves no train ticks"),
         (SEQUENCE | {"splits": [(ROWS[::2], ROWS[1::2])]}, "scatters the ticks"),
         (SEQUENCE | {"x": [ROWS, ROWS[:9]], "y": [ROWS, ROWS]}, r"x\[1\] has 9 ticks"),
+        (
+            SEQUENCE | {"x": [ROWS, ROWS], "y": [ROWS, with_nan(60, 4)]},
+            r"y\[1\] holds nan at row 4",
+        ),
         ({"x": {"few": (np.eye(2), [0, 1])}, "y": None}, "In the data set 'few'"),
     ],
 )
