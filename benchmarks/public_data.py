@@ -40,3 +40,28 @@ def proben1(folder, name):
     inputs = int(header["bool_in"]) + int(header["real_in"])
     ends = np.cumsum([int(header["training_examples"]), int(header["validation_examples"])])
     return [(t[:, :inputs], t[:, inputs:]) for t in np.split(np.loadtxt(path, skiprows=7), ends)]
+
+
+def recordings(folder, name):
+    """The training (u, y), and the test records by name. u is None for a lone series."""
+    import pandas as pd
+    from scipy.io import loadmat
+
+    if name == "cascaded_tanks":
+        table = pd.read_csv(folder / name / "dataBenchmark.csv")
+        return (table.uEst.values, table.yEst.values), {
+            "test": (table.uVal.values, table.yVal.values)
+        }
+    if name == "silverbox":
+        table = pd.read_csv(folder / name / "SNLS80mV.csv.gz")[["V1", "V2"]].to_numpy()
+        train, test = np.split(table[40650:127400], [int(0.75 * (127400 - 40650))])
+        return tuple(train.T), {"test": tuple(test.T), "arrow": tuple(table[100:40575].T)}
+    if name == "emps":
+        files = (loadmat(folder / name / f"DATA_EMPS{end}.mat") for end in ("", "_PULSES"))
+        train, test = ((file["vir"].ravel(), file["qm"].ravel()) for file in files)
+        return train, {"test": test}
+    if name == "gas_furnace":
+        train, test = np.split(pd.read_csv(folder / name / "gas-furnace.csv").to_numpy(), [200])
+        return tuple(train.T), {"test": tuple(test.T)}
+    series = np.load(folder / name / "santafe_laser.npy").ravel().astype(float)
+    return (None, series[:1000]), {"test": (None, series[950:1100])}

@@ -30,6 +30,8 @@ from jaxnn.storage import load, save
 from jaxnn.training.calls import train, train_many
 from jaxnn.training.gradient import Optax
 from jaxnn.training.perceptron import PerceptronRule
+from jaxnn.identification.calls import fit_dynamics
+from jaxnn.models.dynamic import DivergenceError, DynamicModel
 from jaxnn.training.results import Run, Runs
 from jaxnn.training.second_order.bayesian import BayesianRegularization
 from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
@@ -47,6 +49,9 @@ __all__ = [
     "PerceptronRule",
     "Regressor",
     "Run",
+    "DivergenceError",
+    "DynamicModel",
+    "fit_dynamics",
     "Runs",
     "Select",
     "combine",

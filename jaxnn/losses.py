@@ -35,6 +35,11 @@ class Loss:
         a, t = (jnp.moveaxis(v, -1, 0) if v.ndim > 1 else v[None] for v in (a, t))
         return jnp.mean(self.per_example(a.astype(dtype), t.astype(dtype)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # pickle finds a function by its name, and here the Loss has taken that name.
+        built_in = BY_NAME.get(self.name) is self
+        return (as_loss, (self.name,)) if built_in else (Loss, (self.name, self.per_example))
+
 
 LossLike: TypeAlias = str | Callable[[Array, Array], Array]
 

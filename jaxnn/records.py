@@ -40,12 +40,16 @@ class Record:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
+        values = self.__getstate__()
         if unknown := changes.keys() - values.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}.")
         record = object.__new__(type(self))
         vars(record).update(values | changes)
         return record
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without anything cached beside them."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
 
     def __repr__(self) -> str:
         shown = [f"{f.name}={getattr(self, f.name)!r}" for f in dataclasses.fields(self) if f.repr]

@@ -97,7 +97,7 @@ def _own_classes() -> dict[str, type]:
 
 def _is_built_in(value: Any) -> bool:
     if isinstance(value, Transfer):
-        return getattr(transfer.BY_NAME.get(value.name), "function", None) is value.function
+        return value.is_built_in
     return _own_classes().get(type(value).__name__) is type(value)
 
 
@@ -157,7 +157,7 @@ def _decode(node: Any, arrays: dict[str, Any], own: list[Any]) -> Any:
     if tag == "array":
         return arrays[content]
     if tag == "transfer":
-        return dataclasses.replace(transfer.BY_NAME[content[0]], constants=tuple(content[1:]))
+        return transfer.built_in(*content)
     if tag == "own":
         if not own or _code_name(own[0]) != content:
             raise ValueError(

@@ -4,7 +4,7 @@ Each takes a layer's net input `n`, with the neurons on the last axis.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import jax
@@ -42,6 +42,16 @@ class Transfer:
         if jnp.shape(a) != n.shape:
             raise ValueError(f"The transfer function {self} must return one value per neuron.")
         return a
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # pickle finds a function by its name, and here the Transfer has taken that name.
+        if self.is_built_in:
+            return built_in, (self.name, *self.constants)
+        return Transfer, (self.name, self.function, self.hard, self.constants)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.name in BY_NAME and BY_NAME[self.name].function is self.function
 
     def __str__(self) -> str:
         return self.name + "".join(f"({constant:g})" for constant in self.constants)
@@ -153,6 +163,11 @@ _FROM_JAX: dict[Any, Transfer] = {
     jax.nn.relu: poslin,
     jax.nn.softmax: softmax,
 }
+
+
+def built_in(name: str, *constants: float) -> Transfer:
+    """The transfer function with this name and these constants."""
+    return replace(BY_NAME[name], constants=constants)
 
 
 def as_transfer(transfer: TransferLike) -> Transfer:

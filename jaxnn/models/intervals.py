@@ -1,6 +1,9 @@
 """Intervals from the sizes of held-out errors, as in conformal prediction."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +26,15 @@ class ErrorSample:
         sizes = np.quantile(np.abs(errors), levels, axis=0, method="inverted_cdf", weights=weight)
         return cls(tuple(map(tuple, sizes.tolist())))
 
-    def half_width(self, level: float, variance: np.ndarray) -> np.ndarray:
+    @functools.cached_property
+    def _table(self) -> np.ndarray:
+        return np.array(self.sizes)
+
+    def half_width(self, level: float, variance: Any = 0.0) -> np.ndarray:
         """For predictions on which the members disagree by `variance`, (..., outputs)."""
         if not 0 < real_number("level", level) < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, got {level}.")
-        sizes = np.array(self.sizes)
+        sizes = self._table
         # A new error is as likely to fall in any one of the n + 1 gaps between the known ones.
         rank = int(np.ceil(level * (len(sizes) + 1) - 1e-9))
         if rank > len(sizes):
@@ -36,5 +43,19 @@ class ErrorSample:
                 f"most {np.floor(1e4 * len(sizes) / (len(sizes) + 1)) / 1e4}."
             )
         usual = np.mean(sizes**2, axis=0)
-        excess = np.divide(variance, usual, out=np.ones_like(variance), where=usual > 0)
+        excess = variance / np.where(usual > 0, usual, np.inf)
         return sizes[rank - 1] * np.sqrt(np.maximum(1, excess))
+
+
+def half_width_ahead(errors: Sequence[ErrorSample], ticks: int, level: float) -> np.ndarray:
+    """Half widths 1 to `ticks` ahead, (ticks, outputs), from errors up to 1, 2, 4, ... ahead.
+
+    A band never narrows. Past the longest run measured, it keeps growing as it last did.
+    """
+    if not errors:
+        raise ValueError("This model holds no measured errors, so it cannot give a band.")
+    widths = np.maximum.accumulate([sample.half_width(level) for sample in errors])
+    doublings = np.log2(np.arange(1, ticks + 1))[:, None]
+    growth = np.clip(widths[-1] / np.maximum(widths[max(-2, -len(widths))], 1e-300), 1, 2)
+    known = widths[np.minimum(np.ceil(doublings[:, 0]).astype(int), len(widths) - 1)]
+    return known * growth ** np.maximum(0, doublings - (len(widths) - 1))

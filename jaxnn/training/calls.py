@@ -171,6 +171,16 @@ def train_population(
     return Runs._train(populate(job, trainers, params, key_data, own_data), labels, progress)
 
 
+def train_from(
+    job: Job, trainers: Sequence[Trainer], params: Params, folds: Sequence[tuple[Problem, Problem]]
+) -> Runs:
+    """Full-batch training of stacked `params`, each member with its own trainer and data."""
+    stacked = stack_trainers(list(trainers), np.arange(len(trainers)), job)
+    own_data = jax.tree.map(lambda *leaves: np.stack(leaves), *folds)
+    key_data = np.tile(_key_data(0), (len(trainers), 1))
+    return Runs._train(populate(job, stacked, params, key_data, own_data), {}, progress=False)
+
+
 def make_job(
     net: Network,
     x: Any,

@@ -1,5 +1,7 @@
 """Levenberg-Marquardt training, after Hagan and Menhaj (1994)."""
 
+from typing import Any
+
 from jax import Array
 
 from jaxnn.checks import positive_number
@@ -8,6 +10,7 @@ from jaxnn.training.problem import Problem
 from jaxnn.training.second_order.damped_step import (
     DampedTrainer,
     Damping,
+    NormalEquations,
     error_scale,
     normal_equations,
 )
@@ -37,8 +40,13 @@ class LevenbergMarquardt(DampedTrainer):
 
     def step(self, params: Params, state: Damping, batch: Problem) -> Step:
         equations = normal_equations(batch, params)
-        params, state, converged = self.damped_step(batch, params, equations, self.penalty, state)
+        alpha = self.decay(equations, batch)
+        params, state, converged = self.damped_step(batch, params, equations, alpha, state)
         return Step(params, state, equations.error / error_scale(batch), converged)
+
+    def decay(self, equations: NormalEquations, problem: Problem) -> Any:
+        """The α of this step."""
+        return self.penalty
 
     def report(self, params: Params, state: Damping, problem: Problem) -> dict[str, Array]:
         return {"final_damping": state.mu}

@@ -1,0 +1,1 @@
+"""System identification: from recorded inputs and outputs to a simulator."""

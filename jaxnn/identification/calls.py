@@ -1,0 +1,181 @@
+"""`fit_dynamics`."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.checks import positive_number, whole_number
+from jaxnn.identification import search
+from jaxnn.identification.closing import GRADUALLY, Stages, Trained, close_loop
+from jaxnn.identification.corrections import Correction
+from jaxnn.identification.lags import Lags, candidate_lags
+from jaxnn.identification.pieces import FOLDS, Pieces
+from jaxnn.identification.recorded import Recorded
+from jaxnn.initializers.fixed_scale import uniform
+from jaxnn.models.dynamic import DynamicModel
+from jaxnn.networks.dynamics import check_delays
+from jaxnn.networks.protocol import Network, check_network
+from jaxnn.networks.simulators import memory_length
+from jaxnn.numerics import Key, Params, as_key, numpy_generator
+from jaxnn.progress import progress_bar
+
+MAX_LAG = 1000
+_SHORTEST_HORIZON = 20
+_FINAL_STAGE: Stages = ((0.0, 60),)
+
+
+def fit_dynamics(
+    u: Any,
+    y: Any,
+    *,
+    max_lag: int = 50,
+    input_delays: Any = None,
+    feedback_delays: Any = None,
+    hidden: int | None = None,
+    penalty: float | None = None,
+    members: int | None = None,
+    net: Network | None = None,
+    key: Key = 0,
+    progress: bool = True,
+) -> DynamicModel:
+    """Fit a simulator to recorded inputs and outputs, sampled evenly.
+
+    NARX networks are trained open loop, and then on their own simulation error. Whatever you do
+    not fix is chosen by free-run error on held-out stretches of the records.
+
+    Args:
+        u: The inputs, (ticks,) or (ticks, channels); a list of such records; or None to forecast.
+        y: The outputs, laid out like `u`. Row t of each is the same moment.
+        max_lag: The longest delay to consider, dead time included.
+        input_delays: The delays of u, from 0 up.
+        feedback_delays: The delays of y, from 1 up.
+        hidden: The number of tanh neurons.
+        penalty: The precision of the prior on the weights; 0.1, 3 and 100 are tried.
+        members: How many networks to take the median of: 8, or 4 on long records.
+        net: A dynamic network of your own to train, from standardized u to standardized y. If it
+            has a hidden state, the first `max_lag` ticks of each record only run that state in.
+        key: Sets the starting weights.
+        progress: Show a progress bar on long work.
+    """
+    data = Recorded.read(u, y)
+    if whole_number("max_lag", max_lag) > MAX_LAG:
+        raise ValueError(
+            f"max_lag={max_lag} is past the limit of {MAX_LAG}. Resample more coarsely."
+        )
+    penalties = (
+        search.PENALTIES
+        if penalty is None
+        else (positive_number("penalty", penalty, or_zero=True),)
+    )
+    hidden = None if hidden is None else whole_number("hidden", hidden)
+    members = whole_number(
+        "members", (8 if data.ticks <= search.SEARCH_TICKS else 4) if members is None else members
+    )
+    random = numpy_generator(key)
+
+    # A fast-sampled system lives in the last digits of its samples. A TPU has no float64.
+    with jax.enable_x64(jax.default_backend() != "tpu"):
+        if net is None:
+            candidates = _lags(data, max_lag, input_delays, feedback_delays)
+            fitted = _fit_narx(data, candidates, hidden, penalties, members, random, progress)
+        elif any(option is not None for option in (input_delays, feedback_delays, hidden)):
+            raise ValueError("net has its own delays and size. Leave those arguments out.")
+        else:
+            fitted = _fit_own(data, check_network("net", net), max_lag, penalties, members, key)
+        return data.model(*fitted)
+
+
+def _lags(data: Recorded, max_lag: int, input_delays: Any, feedback_delays: Any) -> list[Lags]:
+    if input_delays is not None and not data.input_size:
+        raise ValueError("input_delays needs an input, and u is None.")
+    inputs = () if input_delays is None else check_delays("input_delays", input_delays)
+    feedback = (
+        () if feedback_delays is None else check_delays("feedback_delays", feedback_delays, 1)
+    )
+    data.require(max(inputs + feedback, default=1))
+    if feedback and (inputs or not data.input_size):
+        return [Lags(inputs, feedback)]
+    found = candidate_lags(data.records, min(max_lag, min(len(y) for _, y in data.records) - 1))
+    return list(
+        dict.fromkeys(Lags(inputs or each.inputs, feedback or each.feedback) for each in found)
+    )
+
+
+def _pieces(data: Recorded, lead: int, whole: bool = False) -> Pieces:
+    data.require(lead)
+    return Pieces.cut(data.records, lead, None if data.input_size else _SHORTEST_HORIZON, whole)
+
+
+def _fit_narx(
+    data: Recorded,
+    candidates: list[Lags],
+    hidden: int | None,
+    penalties: tuple[float, ...],
+    members: int,
+    random: np.random.Generator,
+    progress: bool,
+) -> tuple[Any, ...]:
+    with progress_bar(len(candidates) + (hidden is None) + 1, "network", progress) as bar:
+        if len(candidates) == len(penalties) == 1 and hidden:
+            correction, penalty = Correction.of(data.records, candidates[0], hidden), penalties[0]
+        else:
+            common = _pieces(data, max(lags.longest for lags in candidates)).sample(
+                search.SEARCH_TICKS
+            )
+            correction, penalty = search.search_narx(
+                data.records, common, candidates, hidden, penalties, random, bar.update
+            )
+        pieces = _pieces(data, correction.lags.longest)
+        trained = _train_members(
+            correction.net, correction.start(members, random), pieces, penalty, members, GRADUALLY
+        )
+    net, params = correction.folded(trained.params)
+    return net, params, pieces, trained.folds, penalty, correction.lags
+
+
+def _fit_own(
+    data: Recorded, net: Network, max_lag: int, penalties: tuple[float, ...], members: int, key: Key
+) -> tuple[Any, ...]:
+    if not net.is_dynamic or (net.in_size, net.out_size) != (data.input_size, data.output_size):
+        raise ValueError(
+            f"net must have a state, take {data.input_size} inputs and give {data.output_size} "
+            f"outputs, but it is {net.outline()[0]}. For a table without time, use fit_regressor."
+        )
+    memory = memory_length(net)
+    if memory is None and not data.input_size:
+        raise ValueError("With no input, nothing can set a hidden state. Use a narx network.")
+    pieces = _pieces(data, max_lag if memory is None else memory, whole=memory is None)
+    stages = ((0.0, 200),) if memory is None else GRADUALLY
+
+    def start(count: int) -> Params:
+        # Small weights make most loops stable, so that training starts from a finite error.
+        return jax.vmap(lambda key: net.init(key, uniform(0.3)))(
+            jax.random.split(as_key(key), count)
+        )
+
+    penalty = penalties[0]
+    if len(penalties) > 1:
+        penalty = search.try_penalties(
+            net, start, pieces.sample(search.SEARCH_TICKS), penalties, stages
+        ).penalty
+    trained = _train_members(net, start(members), pieces, penalty, members, stages)
+    return net, trained.params, pieces, trained.folds, penalty, None
+
+
+def _train_members(
+    net: Network, params: Params, pieces: Pieces, penalty: float, members: int, stages: Stages
+) -> Trained:
+    """Train on a sample of the pieces and then on all, and drop the members that fail."""
+    penalties, folds = np.full(members, penalty), np.arange(members) % FOLDS
+    sample = pieces.sample(search.SEARCH_TICKS)
+    trained = close_loop(net, params, sample, penalties, folds, FOLDS, stages)
+    trained = close_loop(net, trained.params, pieces, penalties, folds, FOLDS, _FINAL_STAGE)
+    # In standardized units, answering with the mean has an error of about 1.
+    sound = trained.errors < min(10, 100 * np.median(trained.errors) + 1e-300)
+    if not sound.any():
+        raise FloatingPointError(
+            "Every network blew up in free run. If the system is unstable, record it under "
+            "feedback, or in several short records."
+        )
+    return trained.select(sound)

@@ -1,0 +1,95 @@
+"""Train simulators by closing the loop in stages.
+
+The loss of a closed loop is rugged, and an open loop's says little about it. So the network first
+gets the measured outputs (κ = 1), then less and less of them, and at last only its own (κ = 0).
+"""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from jaxnn.identification.pieces import Pieces
+from jaxnn.networks.protocol import Network
+from jaxnn.networks.simulators import steered
+from jaxnn.numerics import Params, default_float
+from jaxnn.training.calls import train_from
+from jaxnn.training.loop import Job
+from jaxnn.training.problem import Problem
+from jaxnn.training.results import Runs
+from jaxnn.training.second_order.damped_step import NormalEquations
+from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
+from jaxnn.training.status import Status
+
+Stages = tuple[tuple[float, int], ...]
+"""κ and the most epochs for each stage."""
+
+GRADUALLY: Stages = ((1.0, 20), (0.2, 10), (0.02, 10), (1e-3, 10), (1e-5, 10), (0.0, 40))
+_PATIENCE = 12
+
+
+class NoiseScaled(LevenbergMarquardt):
+    """The penalty is a prior precision: it counts in units of the present mean squared error.
+
+    One value then means the same in every stage, although the errors differ by orders of magnitude.
+    """
+
+    def decay(self, equations: NormalEquations, problem: Problem) -> jax.Array:
+        return self.penalty * equations.error / (problem.samples * problem.net.out_size)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Stacked parameters, each member's held-out fold, and its free-run MSE there."""
+
+    params: Params
+    folds: np.ndarray
+    errors: np.ndarray
+
+    def select(self, members: np.ndarray) -> "Trained":
+        return Trained(
+            *jax.tree.map(lambda leaf: leaf[members], (self.params, self.folds, self.errors))
+        )
+
+
+def close_loop(
+    net: Network,
+    params: Params,
+    pieces: Pieces,
+    penalties: np.ndarray,
+    folds: np.ndarray,
+    fold_count: int,
+    stages: Stages,
+) -> Trained:
+    """Each member has a penalty and a fold, and keeps the stage that ran best in free run."""
+    trainers = [NoiseScaled(float(penalty), tolerance=1e-4) for penalty in penalties]
+    net, dtype = steered(net), default_float()
+    params = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), params)
+
+    def train(params: Params, kappa: float, epochs: int) -> Runs:
+        each = [pieces.problems(net, kappa, fold, fold_count, dtype) for fold in folds]
+        job = Job(each[0][0], epochs, None, each[0][1], _PATIENCE)
+        runs = train_from(job, trainers, params, each)
+        if (runs.status == Status.INTERRUPTED).any():
+            raise KeyboardInterrupt
+        return runs
+
+    best = Trained(params, folds, np.full(len(trainers), np.inf))
+    for kappa, epochs in stages:
+        runs = train(params if kappa else _better(best, params), kappa, epochs)
+        params = jax.device_get(runs.params)
+        errors = (train(params, 0.0, 0) if kappa else runs).validation_loss
+        improved = errors < best.errors
+        best = Trained(
+            _where(improved, params, best.params), folds, np.where(improved, errors, best.errors)
+        )
+    return best
+
+
+def _better(best: Trained, latest: Params) -> Params:
+    """The best stage so far; the latest for members that have always blown up."""
+    return _where(np.isfinite(best.errors), best.params, latest)
+
+
+def _where(members: np.ndarray, first: Params, second: Params) -> Params:
+    return jax.tree.map(lambda a, b: np.where(members, a.T, b.T).T, first, second)

@@ -1,0 +1,88 @@
+"""A NARX network in the coordinates that make it easy to train.
+
+Successive samples are nearly equal, while the dynamics lie in their small differences. So the
+network that is trained sees whitened taps, and only corrects the best linear one-step model:
+
+    y = ARX(taps) + σ·(mlp(z) + bypass(z)),    z = whitening·taps,
+
+where σ is that model's error. All of this is linear, so it folds back into a plain `narx`.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.identification.lags import Lags, Record
+from jaxnn.networks.diagrams import feedback, parallel, series, side_by_side
+from jaxnn.networks.dynamics import TappedDelay
+from jaxnn.networks.layers import Dense
+from jaxnn.networks.protocol import Network
+from jaxnn.networks.recipes import mlp
+from jaxnn.networks.recurrent import narx
+from jaxnn.networks.wiring import Gain, Rescale
+from jaxnn.numerics import Params
+
+_BYPASS_GAIN = 10  # The weight penalty then holds the linear part 100 times more loosely.
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The fixed parts, and the size of the hidden layer."""
+
+    lags: Lags
+    hidden: int
+    channels: tuple[int, int]
+    arx: np.ndarray
+    offset: np.ndarray
+    sigma: np.ndarray
+    whitening: np.ndarray
+
+    @classmethod
+    def of(cls, records: list[Record], lags: Lags, hidden: int) -> "Correction":
+        taps, y = lags.regression(records)
+        design = np.column_stack([taps, np.ones(len(y))])
+        solution = np.linalg.lstsq(design, y, rcond=1e-9)[0]
+        sigma = np.maximum(np.std(y - design @ solution, axis=0), 1e-9)
+        _, spread, directions = np.linalg.svd(taps / np.sqrt(len(y)), full_matrices=False)
+        # Directions that vary by less than σ hold noise, and are not blown up.
+        whitening = directions / np.hypot(spread, sigma.min())[:, None]
+        channels = records[0][0].shape[1], y.shape[1]
+        return cls(lags, hidden, channels, solution[:-1].T, solution[-1], sigma, whitening)
+
+    @property
+    def net(self) -> Network:
+        """The closed loop to train."""
+        (inputs, outputs), size = self.channels, len(self.whitening)
+        lines = [TappedDelay(inputs, self.lags.inputs)] if inputs else []
+        taps = side_by_side(*lines, TappedDelay(outputs, self.lags.feedback))
+        bypass = series(Dense(size, outputs, bias=False), Rescale(np.zeros(outputs), _BYPASS_GAIN))
+        learned = parallel(mlp([size, self.hidden, outputs]), bypass, merge="sum")
+        correction = series(Gain(self.whitening), learned, Rescale(0, self.sigma, self.offset))
+        return feedback(series(taps, parallel(Gain(self.arx), correction, merge="sum")))
+
+    def start(self, members: int, random: np.random.Generator) -> Params:
+        """Stacked parameters that hardly correct anything yet."""
+        size, hidden, outputs = len(self.whitening), self.hidden, self.channels[1]
+
+        def draw(scale: float, *shape: int) -> np.ndarray:
+            return random.normal(0, scale, (members, *shape))
+
+        return (
+            {"weight": draw(size**-0.5, hidden, size), "bias": draw(0.5, hidden)},
+            {"weight": draw(0.01, outputs, hidden), "bias": draw(0, outputs)},
+            {"weight": draw(0, outputs, size)},
+        )
+
+    def folded(self, params: Params) -> tuple[Network, Params]:
+        """The equal plain `narx`, and its stacked parameters."""
+        (inputs, outputs), sigma = self.channels, self.sigma[:, None]
+        first, last, bypass = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
+        layers: Any = (
+            {"weight": first["weight"] @ self.whitening, "bias": first["bias"]},
+            {"weight": sigma * last["weight"], "bias": self.sigma * last["bias"] + self.offset},
+            {"weight": self.arx + _BYPASS_GAIN * sigma * bypass["weight"] @ self.whitening},
+        )
+        sizes = [inputs, self.hidden, outputs]
+        return narx(sizes, self.lags.inputs, self.lags.feedback, bypass=True), layers

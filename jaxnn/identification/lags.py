@@ -1,0 +1,136 @@
+"""Which past samples matter: a few candidate sets of delays, from quick polynomial regressions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_MOST_ROWS = 20_000
+_LOW_ORDERS = (2, 3, 5)
+_MOST_SPARSE_TERMS = 16
+
+Record = tuple[np.ndarray, np.ndarray]
+"""Scaled inputs and outputs, each (ticks, channels)."""
+
+
+@dataclass(frozen=True)
+class Lags:
+    """The delays of a NARX network's taps."""
+
+    inputs: tuple[int, ...]
+    feedback: tuple[int, ...]
+
+    @property
+    def longest(self) -> int:
+        return max(self.inputs + self.feedback)
+
+    def regression(self, records: list[Record]) -> tuple[np.ndarray, np.ndarray]:
+        """The taps, in the network's order, and the outputs, for a bounded sample of the ticks."""
+        every = 1 + sum(len(y) for _, y in records) // _MOST_ROWS
+        taps, targets = [], []
+        for u, y in records:
+            count = max(0, len(y) - self.longest)
+            # Evenly spaced ticks could all meet the same phase of a periodic signal.
+            t = self.longest + np.random.default_rng(0).permutation(count)[::every]
+            taps.append(
+                np.hstack([u[t - d] for d in self.inputs] + [y[t - d] for d in self.feedback])
+            )
+            targets.append(y[t])
+        return np.concatenate(taps), np.concatenate(targets)
+
+
+class _Regressions:
+    """Bayesian information criteria of one-step regressions on any subset of the taps."""
+
+    def __init__(self, records: list[Record], longest: int) -> None:
+        self.inputs, self.outputs = (signal.shape[1] for signal in records[0])
+        every = Lags(tuple(range(longest + 1)), tuple(range(1, longest + 1)))
+        taps, y = every.regression(records)
+        self.rows, self.taps = taps.shape
+        # One QR factor stands for all the rows, and keeps nearly equal taps apart.
+        table = np.hstack([taps, taps**2, taps**3, np.ones((len(y), 1)), y])
+        self.factor: Any = np.linalg.qr(table, mode="r")
+        self.first_output = self.inputs * (longest + 1)
+
+    def u(self, delay: int, channel: int) -> int:
+        return delay * self.inputs + channel
+
+    def y(self, delays: range) -> list[int]:
+        return [
+            self.first_output + (d - 1) * self.outputs + c
+            for d in delays
+            for c in range(self.outputs)
+        ]
+
+    def criterion(self, columns: list[int]) -> float:
+        from scipy.linalg import lstsq
+
+        if 3 * len(columns) > self.rows:
+            return np.inf
+        x, y = self.factor[:, [*columns, 3 * self.taps]], self.factor[:, -self.outputs :]
+        errors = y - x @ lstsq(x, y, lapack_driver="gelsy", check_finite=False)[0]
+        misfit = np.log(np.sum(errors**2, axis=0) / self.rows + 1e-20).sum()
+        return self.rows * misfit + self.outputs * len(columns) * np.log(self.rows)
+
+    def greedy(self) -> list[int]:
+        """Add whichever tap, square or cube helps most, while the criterion falls."""
+        x, y = self.factor[:, : 3 * self.taps + 1].copy(), self.factor[:, -self.outputs :].copy()
+        floor, best = 1e-20 * self.rows, 3 * self.taps
+        chosen: list[int] = []
+        while len(chosen) < _MOST_SPARSE_TERMS:
+            direction = x[:, [best]] / np.linalg.norm(x[:, best])
+            x, y = (each - direction @ (direction.T @ each) for each in (x, y))
+            explained = (x.T @ y) ** 2 / (np.sum(x**2, axis=0)[:, None] + floor)
+            best = int(np.argmax(np.sum(explained / (np.sum(y**2, axis=0) + floor), axis=1)))
+            if self.criterion([*chosen, best]) >= self.criterion(chosen):
+                break
+            chosen.append(best)
+        return sorted({column % self.taps for column in chosen})
+
+
+def candidate_lags(records: list[Record], max_lag: int) -> list[Lags]:
+    """Low orders after the dead time, the longest useful window, and a sparse choice."""
+    ticks = sum(len(y) for _, y in records)
+    longest = max(1, min(max_lag, ticks // 5, max(len(y) for _, y in records) // 2))
+    fits = _Regressions(records, longest)
+    channels = range(fits.inputs)
+    sparse = fits.greedy()
+    sparse_inputs = {column // fits.inputs for column in sparse if column < fits.first_output}
+    sparse_feedback = {
+        1 + (c - fits.first_output) // fits.outputs for c in sparse if c >= fits.first_output
+    }
+
+    def criterion(first: list[int], last: int, order: int) -> float:
+        inputs = [fits.u(d, c) for c in channels for d in range(first[c], last + 1)]
+        return fits.criterion(inputs + fits.y(range(1, order + 1)))
+
+    first, last, order = [0] * fits.inputs, longest, min(longest, 5)
+    for _ in range(2):
+        last = min(
+            range(max(first, default=0), longest + 1), key=lambda n: criterion(first, n, order)
+        )
+        for c in channels:
+            first[c] = min(
+                range(last + 1),
+                key=lambda n: criterion([*first[:c], n, *first[c + 1 :]], last, order),
+            )
+        order = min(range(1, longest + 1), key=lambda n: criterion(first, last, n))
+
+    def lags(inputs: set[int], feedback: set[int]) -> Lags:
+        kept = sorted({min(delay, longest) for delay in inputs} or {0}) if fits.inputs else []
+        return Lags(tuple(kept), tuple(sorted({min(delay, longest) for delay in feedback} or {1})))
+
+    def after_dead_time(n: int) -> set[int]:
+        # A response that starts faintly is found late, so begin one tick earlier.
+        return {delay for dead in first for delay in range(max(0, dead - 1), dead + n)}
+
+    found = [lags(after_dead_time(n), set(range(1, n + 1))) for n in _LOW_ORDERS]
+    window = set(range(min(first, default=0), last + 1))
+    found.append(
+        lags(
+            window | after_dead_time(2),
+            set(range(1, min(order, 2 if len(window) > 10 else order) + 1)),
+        )
+    )
+    found.append(lags(sparse_inputs, sparse_feedback))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,87 @@
+"""Records cut into pieces of one length, with stretches for each member to hold out.
+
+A simulation runs straight through a held-out stretch, which only leaves the loss. So the error
+there is a true free-run error, as far from the last measurement as the piece allows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxnn.identification.lags import Record
+from jaxnn.networks.protocol import Network
+from jaxnn.training.problem import Problem
+
+FOLDS = 8
+_LONGEST_PIECE = 4096
+_STRETCHES = 16
+_LONGEST_STRETCH = 512
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Arrays of (pieces, ticks, ...). Each piece begins with `lead` ticks that only set the state.
+
+    Attributes:
+        stretch: The number of each tick's stretch; -1 for the lead and for padding.
+        horizon: For a system without input, the ticks after which a free run starts afresh.
+    """
+
+    u: np.ndarray
+    y: np.ndarray
+    stretch: np.ndarray
+    lead: int
+    horizon: int | None
+
+    @classmethod
+    def cut(cls, records: list[Record], lead: int, horizon: int | None, whole: bool) -> "Pieces":
+        """With `whole`, no record is cut, as when measurements cannot set the state."""
+        lengths = np.array([len(y) - lead for _, y in records])
+        most = lengths.max() if whole else min(_LONGEST_PIECE, 2 * int(lengths.mean()))
+        length = int(np.max(-(-lengths // -(-lengths // most))))
+        each = int(np.clip(lengths.sum() // _STRETCHES, 1, _LONGEST_STRETCH))
+        pieces, done = [], 0
+        for (u, y), count in zip(records, lengths, strict=True):
+            for first in range(0, count, length):
+                t = first + np.arange(lead + length)
+                counted = (t >= first + lead) & (t < len(y))
+                stretch = np.where(counted, (done + t - lead) // each, -1)
+                pieces.append((u.take(t, 0, mode="clip"), y.take(t, 0, mode="clip"), stretch))
+            done += count
+        u, y, stretch = map(np.stack, zip(*pieces, strict=True))
+        return cls(u, y, stretch, lead, horizon)
+
+    def sample(self, ticks: int) -> "Pieces":
+        """Evenly spread pieces with about so many ticks in all."""
+        count = min(len(self.y), max(1, round(ticks / self.y.shape[1])))
+        kept = ((np.arange(count) + 0.5) * len(self.y) / count).astype(int)
+        stretch = self.stretch[kept]
+        numbers = np.unique(np.append(stretch, -1))
+        stretch = np.searchsorted(numbers, stretch) - 1
+        return Pieces(self.u[kept], self.y[kept], stretch, self.lead, self.horizon)
+
+    def held_out(self, fold: int, folds: int) -> np.ndarray:
+        return (self.stretch >= 0) & (self.stretch % folds == fold)
+
+    def problems(
+        self, net: Network, kappa: float, fold: int, folds: int, dtype: np.dtype
+    ) -> tuple[Problem, Problem]:
+        """Training and validation for a `steered` net, pulled by `kappa` towards the measured y."""
+        tick = np.arange(self.y.shape[1])
+        measured = tick < self.lead
+        if self.horizon and not kappa:
+            # Without an input to follow, a long free run drifts out of phase however good it is.
+            measured = (tick + fold * self.horizon // folds) % (
+                self.lead + self.horizon
+            ) < self.lead
+            measured |= tick < self.lead
+        pull = np.broadcast_to(np.where(measured, 1.0, kappa), self.stretch.shape)
+        x = np.concatenate([self.u, self.y, pull[..., None]], axis=2).astype(dtype)
+        counted, held = (self.stretch >= 0) & ~measured, self.held_out(fold, folds)
+
+        def problem(mask: np.ndarray) -> Problem:
+            return Problem(
+                net, x, self.y.astype(dtype), weight=(mask / max(1, mask.sum())).astype(dtype)
+            )
+
+        return problem(counted & ~held), problem(counted & held)

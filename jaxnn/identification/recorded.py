@@ -1,0 +1,160 @@
+"""The caller's records on the way in, and the model in the caller's units on the way out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxnn.checks import column_names
+from jaxnn.identification.horizons import errors_ahead
+from jaxnn.identification.lags import Lags, Record
+from jaxnn.identification.pieces import FOLDS, Pieces
+from jaxnn.models.columns import Columns
+from jaxnn.models.dynamic import DynamicModel
+from jaxnn.models.intervals import ErrorSample
+from jaxnn.models.recordings import as_records, as_signal, check_lengths
+from jaxnn.models.standardize import standardizer
+from jaxnn.networks.combinators import Chain
+from jaxnn.networks.ensemble import Ensemble
+from jaxnn.networks.protocol import Network
+from jaxnn.networks.simulators import Median
+from jaxnn.networks.wiring import Rescale
+from jaxnn.numerics import Params
+
+FEWEST_TICKS = 40
+_FEWEST_ERRORS = 100
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Standardized records, and what it takes to undo that."""
+
+    records: list[Record]
+    input_scaling: Rescale | None
+    output_scaling: Rescale
+    input_names: tuple[Any, ...] | None
+    output_names: tuple[Any, ...] | None
+    flat: bool
+
+    @classmethod
+    def read(cls, u: Any, y: Any) -> "Recorded":
+        outputs, output_names = _signals("y", y)
+        inputs, input_names = (
+            ([np.zeros((len(each), 0)) for each in outputs], None)
+            if u is None
+            else _signals("u", u)
+        )
+        if len(inputs) != len(outputs):
+            raise ValueError(
+                f"u has {len(inputs)} records but y has {len(outputs)}. Give both for each."
+            )
+        for index, (first, second) in enumerate(zip(inputs, outputs, strict=True)):
+            place = f"[{index}]" if len(inputs) > 1 else ""
+            check_lengths(f"u{place}", first, f"y{place}", second)
+        u_scaling = None if u is None else standardizer(np.concatenate(inputs))
+        y_scaling = standardizer(np.concatenate(outputs))
+        scaled = inputs if u_scaling is None else map(u_scaling.on_host, inputs)
+        records = list(zip(scaled, map(y_scaling.on_host, outputs), strict=True))
+        flat = np.ndim(as_records(y)[0]) == 1
+        return cls(records, u_scaling, y_scaling.inverse(), input_names, output_names, flat)
+
+    @property
+    def input_size(self) -> int:
+        return self.records[0][0].shape[1]
+
+    @property
+    def output_size(self) -> int:
+        return self.records[0][1].shape[1]
+
+    @property
+    def ticks(self) -> int:
+        return sum(len(y) for _, y in self.records)
+
+    def require(self, lead: int) -> None:
+        """Refuse records that leave too little once `lead` ticks have set the state."""
+        for index, (_, y) in enumerate(self.records):
+            if len(y) <= lead:
+                raise ValueError(
+                    f"Record {index} has {len(y)} ticks, and the delays alone need {lead}. Drop "
+                    "it, or use shorter delays or a smaller max_lag."
+                )
+        if (left := self.ticks - lead * len(self.records)) < FEWEST_TICKS:
+            raise ValueError(
+                f"The records leave {left} ticks after the delays, and at least {FEWEST_TICKS} "
+                "are needed. If rows are channels, transpose; otherwise record more."
+            )
+
+    def model(
+        self,
+        net: Network,
+        params: Params,
+        pieces: Pieces,
+        folds: np.ndarray,
+        penalty: float,
+        lags: Lags | None,
+    ) -> DynamicModel:
+        """The model made of these members, each of which held out one of the `folds`."""
+        gain, members = np.array(self.output_scaling.gain), len(folds)
+        first, *later = (
+            errors * gain for errors in errors_ahead(net, params, pieces, folds, FOLDS)
+        )
+        pools = [first]
+        for errors in later:
+            pools.append(
+                errors if len(errors) >= _FEWEST_ERRORS else np.concatenate([pools[-1], errors])
+            )
+        one_step, free_run = (
+            ", ".join(f"{size:.4g}" for size in np.sqrt(np.mean(errors**2, axis=0)))
+            for errors in (first, np.concatenate(pools[-2:]))
+        )
+        summary = (
+            f"{self._equation(lags) if lags else net.outline()[0]}\n"
+            f"The median of {members} networks of {net.parameter_count} parameters, with penalty "
+            f"{penalty:g}, fitted to {self.ticks:,} ticks. It needs {pieces.lead} ticks of past.\n"
+            f"RMSE of single members on held-out stretches: {one_step} one step ahead, "
+            f"{free_run} in free run."
+        )
+        return DynamicModel(
+            Chain([Ensemble(net, members, average=False), Median(members, self.output_size)]),
+            (params,),
+            input_scaling=self.input_scaling,
+            output_scaling=self.output_scaling,
+            columns=Columns((None,) * self.input_size, self.input_names),
+            output_names=self.output_names,
+            summary=summary,
+            flat=self.flat,
+            past_length=pieces.lead,
+            reach=max(
+                1.0, *(float(np.abs(each).max(initial=0)) for pair in self.records for each in pair)
+            ),
+            errors=tuple(map(ErrorSample.of, pools)),
+        )
+
+    def _equation(self, lags: Lags) -> str:
+        u, y = (
+            ", ".join(map(str, names or [default]))
+            for names, default in [(self.input_names, "u"), (self.output_names, "y")]
+        )
+        u, y = (f"[{name}]" if "," in name else name for name in (u, y))
+        return f"{y}(t) = f({', '.join(_taps(u, lags.inputs) + _taps(y, lags.feedback))})"
+
+
+def _taps(name: str, delays: tuple[int, ...]) -> list[str]:
+    """u(t), u(t-1), ..., u(t-9), with the middle of each long run left out."""
+    shown: list[str] = []
+    for d in delays:
+        inside = any({d - 1, d + 1, d + far} <= set(delays) for far in (-2, 2))
+        if not inside or not shown or shown[-1] != "...":
+            shown.append("..." if inside else f"{name}(t-{d})" if d else f"{name}(t)")
+    return shown
+
+
+def _signals(name: str, data: Any) -> tuple[list[np.ndarray], tuple[Any, ...] | None]:
+    records = as_records(data)
+    names = column_names(records[0])
+    first = as_signal(name if len(records) == 1 else f"{name}[0]", records[0])
+    others = [
+        as_signal(f"{name}[{i}]", each, first.shape[1], names)
+        for i, each in enumerate(records[1:], 1)
+    ]
+    return [first, *others], tuple(names) if names else None

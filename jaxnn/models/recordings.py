@@ -1,0 +1,60 @@
+"""Recorded signals as people hold them, checked and turned into (ticks, channels) arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxnn.checks import finite_array, match_columns
+
+
+def as_signal(
+    name: str,
+    data: Any,
+    channels: int | None = None,
+    names: Any = None,
+    evenly_sampled: bool = True,
+) -> np.ndarray:
+    """One record as float64 (ticks, channels). A frame's columns are matched to `names`."""
+    if evenly_sampled:
+        _refuse_jumps(name, getattr(data, "index", None))
+    values = finite_array(name, match_columns(name, data, names and list(names))).astype(np.float64)
+    signal = values[:, None] if values.ndim == 1 else values
+    if signal.ndim != 2 or channels not in (None, signal.shape[1]):
+        raise ValueError(
+            f"{name} has shape {values.shape}. Give a row for each tick and a column for each "
+            f"channel: (ticks, {channels or 'channels'})."
+        )
+    return signal
+
+
+def as_records(data: Any) -> list[Any]:
+    """Each record of `data`, which is one record, a list of them, or (records, ticks, channels)."""
+    if isinstance(data, list | tuple) and data:
+        shapes = {np.shape(item) for item in data}
+        shape = max(shapes, key=len)
+        # A list of equally long vectors is a list of rows, unless it is wider than it is long.
+        several = len(shape) == 2 or (len(shape) == 1 and (len(shapes) > 1 or shape[0] > len(data)))
+        return list(data) if several else [data]
+    return list(data) if np.ndim(data) == 3 else [data]
+
+
+def check_lengths(u_name: str, u: np.ndarray, y_name: str, y: np.ndarray) -> None:
+    if len(u) != len(y):
+        raise ValueError(
+            f"{u_name} has {len(u)} ticks but {y_name} has {len(y)}. Row t of each must be the "
+            "same moment; do not shift or trim one of them."
+        )
+
+
+def _refuse_jumps(name: str, index: Any) -> None:
+    """A pandas index shows where rows were dropped or never recorded."""
+    if getattr(getattr(index, "dtype", None), "kind", "O") not in "iufmM" or len(index) < 3:
+        return
+    steps = np.diff(index.asi8 if index.dtype.kind in "mM" else index.to_numpy(float))
+    usual = np.median(steps)
+    if (uneven := (np.abs(steps - usual) > usual / 2) | (steps <= 0)).any():
+        row = int(np.argmax(uneven)) + 1
+        raise ValueError(
+            f"{name} has a gap at row {row}: its index goes from {index[row - 1]} to {index[row]}. "
+            "Sort and resample it evenly, or split it there and pass a list of records."
+        )

@@ -1,0 +1,113 @@
+"""`fit_regressor` and `fit_classifier` as scikit-learn estimators."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from jaxnn.checks import column_names
+from jaxnn.fitting.calls import fit_classifier, fit_regressor
+from jaxnn.initializers.lookup import InitializerLike
+from jaxnn.networks.protocol import Network
+from jaxnn.training.data import sample_weights
+from jaxnn.training.gradient import TrainerLike
+
+_MOST_REPEATS_PER_ROW = 10
+
+
+class _NetworkEstimator(BaseEstimator):
+    def __init__(
+        self,
+        *,
+        members: int | None = None,
+        net: Network | None = None,
+        initializer: InitializerLike = None,
+        trainer: TrainerLike = None,
+        epochs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.members = members
+        self.net = net
+        self.initializer = initializer
+        self.trainer = trainer
+        self.epochs = epochs
+        self.random_state = random_state
+
+    def _fit(self, fit: Any, x: Any, y: Any, sample_weight: Any, **checks: Any) -> Self:
+        # A frame goes through as it is, so that its categorical columns stay categories.
+        if column_names(x) is None:
+            x, y = validate_data(self, x, y, **checks)
+        else:
+            validate_data(self, x, y, skip_check_array=True)
+        if sample_weight is not None:
+            counts = sample_weights(sample_weight, len(x))
+            if (counts % 1 == 0).all() and 0 < counts.mean() <= _MOST_REPEATS_PER_ROW:
+                # In scikit-learn a whole-number weight means exactly so many copies of the row.
+                rows = np.repeat(np.arange(len(x)), counts.astype(int))
+                x, y, sample_weight = _safe_indexing(x, rows), _safe_indexing(y, rows), None
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        key = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        self.model_ = fit(x, y, sample_weight=sample_weight, key=key, progress=False, **options)
+        return self
+
+    def _checked(self, x: Any) -> Any:
+        check_is_fitted(self)
+        if column_names(x) is None:
+            numeric = not any(self.model_.columns.categories)
+            return validate_data(self, x, reset=False, dtype="numeric" if numeric else None)
+        return x
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The prediction for each row. A frame's columns are matched by name."""
+        x = self._checked(X)
+        return self.model_.predict(x)
+
+
+class NetworkRegressor(RegressorMixin, _NetworkEstimator):
+    """`jaxnn.fit_regressor` as an estimator, with its key as `random_state`.
+
+    Attributes:
+        model_: The fitted `jaxnn.Regressor`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. Small whole-number weights repeat their rows."""
+        return self._fit(fit_regressor, X, y, sample_weight, multi_output=True, y_numeric=True)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """(low, high), between which this share of new targets falls."""
+        x = self._checked(X)
+        return self.model_.predict_interval(x, level)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
+    """`jaxnn.fit_classifier` as an estimator, with its key as `random_state`.
+
+    Attributes:
+        model_: The fitted `jaxnn.Classifier`.
+        classes_: The labels, in the order of the columns of `predict_proba`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. Small whole-number weights repeat their rows."""
+        if y is not None:
+            y = column_or_1d(y, warn=True)
+            check_classification_targets(y)
+        self._fit(fit_classifier, X, y, sample_weight)
+        self.classes_ = self.model_.classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, (rows, classes)."""
+        x = self._checked(X)
+        return self.model_.predict_proba(x)

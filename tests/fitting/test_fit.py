@@ -1,0 +1,187 @@
+"""The fits share one size of table, so that they share their compiled programs."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+import jaxnn
+from jaxnn import plot
+from jaxnn.fitting.candidates import candidates
+from jaxnn.fitting.folds import held_out_rows
+from jaxnn.fitting.stacking import regression_weights
+
+NOISE = 0.1
+
+
+def table(rows, seed):
+    random = np.random.default_rng(seed)
+    a, b, c = random.uniform(-1, 1, (3, rows))
+    kind = random.choice(["new", "old"], rows)
+    x = pd.DataFrame(
+        {"time": 1.7e9 + 30 * a, "tiny": 1e-12 * b, "useless": c, "same": 5, "kind": kind}
+    )
+    return x, np.sin(2 * a) + 2 * b + (kind == "old")
+
+
+def noisy(rows, seed):
+    x, truth = table(rows, seed)
+    return x, 1e6 + np.random.default_rng(seed).normal(truth, NOISE)
+
+
+def labelled(rows, seed):
+    x, truth = table(rows, seed)
+    chance = 1 / (1 + np.exp(-2 * truth))
+    return x, np.where(np.random.default_rng(seed + 9).random(rows) < chance, "yes", "$no$"), chance
+
+
+X, Y = noisy(400, 0)
+NEW_X, NEW_Y = noisy(2000, 1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return jaxnn.fit_regressor(X, Y)
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return jaxnn.fit_classifier(*labelled(400, 0)[:2])
+
+
+def test_awkward_columns_are_fitted_down_to_the_noise(model):
+    predicted = model.predict(NEW_X)
+    assert (predicted.shape, predicted.dtype) == ((2000,), np.float64)
+    assert np.sqrt(np.mean((predicted - NEW_Y) ** 2)) < 1.1 * NOISE
+
+
+def test_it_says_what_was_chosen_and_why_it_stopped(model):
+    for words in [
+        "6-16-1 tansig",
+        "BayesianRegularization",
+        "stopped by",
+        "held-out rows: RMSE 0.",
+    ]:
+        assert words in repr(model)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_intervals_cover_their_share(model, level):
+    low, high = model.predict_interval(NEW_X, level)
+    assert np.mean((low <= NEW_Y) & (high >= NEW_Y)) == pytest.approx(level, abs=0.05)
+
+
+def test_intervals_widen_away_from_the_data(model):
+    near, far = (
+        np.ptp(model.predict_interval(x), axis=0) for x in (X, X.assign(time=X.time + 300))
+    )
+    assert np.median(far) > 2 * np.median(near)
+
+
+def test_sensitivities_rank_the_columns_in_the_users_units(model):
+    found = model.sensitivities(NEW_X)
+    assert list(found.index) == ["tiny", "time", "kind", "useless", "same"]
+    assert found.slope["tiny"] == pytest.approx(2e12, rel=0.05)
+    assert found.effect["kind"] == pytest.approx(0.5, rel=0.15)
+    assert 0 < found.effect_spread["tiny"] < 0.1
+
+
+def test_the_order_of_rows_and_rows_without_weight_change_nothing(model, compilations):
+    x, y = pd.concat([X[::-1], NEW_X[:9]]), np.r_[Y[::-1], np.zeros(9)]
+    again = jaxnn.fit_regressor(x, y, sample_weight=np.r_[np.ones(400), np.zeros(9)])
+    assert not compilations
+    np.testing.assert_array_equal(again.predict(NEW_X[X.columns[::-1]]), model.predict(NEW_X))
+
+
+def test_heavier_rows_pull_harder():
+    heavy = np.arange(400) % 2 == 0
+    model = jaxnn.fit_regressor(X, Y + heavy, sample_weight=np.where(heavy, 9, 1))
+    assert np.mean(model.predict(NEW_X) - NEW_Y) == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_constant_target_is_predicted_exactly():
+    assert (jaxnn.fit_regressor(X, np.full(400, 0.1)).predict(NEW_X) == 0.1).all()
+
+
+def test_one_member_is_one_plain_network():
+    single = jaxnn.fit_regressor(X, Y, members=1)
+    assert single.net in [each.net for each in candidates(360, 6, 1, None, None, None)]
+    assert np.sqrt(np.mean((single.predict(NEW_X) - NEW_Y) ** 2)) < 1.3 * NOISE
+
+
+def test_an_own_network_and_trainer_fit_several_named_outputs():
+    x = 1.7e9 + np.arange(50.0)
+    y = pd.DataFrame({"up": 2 * (x - x[0]), "down": 7 - (x - x[0]) / 1e3})
+    model = jaxnn.fit_regressor(x, y, net=jaxnn.Dense(1, 2), trainer=jaxnn.LevenbergMarquardt())
+    assert model.output_names == ("up", "down")
+    np.testing.assert_allclose(model.predict(x), y, atol=1e-4)
+    np.testing.assert_allclose(model(x[:, None]), y, atol=1e-4)
+    # 1.7e9 is a float32, and the offset, 24.5 further on, is not.
+    np.testing.assert_allclose(jax.jit(lambda m, x: m(x))(model, x[:1, None]), y[:1], atol=1e-4)
+
+
+def test_probabilities_are_calibrated_and_labels_are_the_users(classifier):
+    x, labels, chance = labelled(2000, 1)
+    probabilities = classifier.predict_proba(x)
+    assert classifier.classes.tolist() == ["$no$", "yes"]
+    assert log_loss(labels, probabilities) < log_loss(labels, chance) + 0.03
+    assert np.mean(classifier.predict(x) == labels) == pytest.approx(
+        probabilities.max(1).mean(), abs=0.04
+    )
+
+
+def test_the_plots_show_the_data(model, classifier):
+    points = plot.predicted_against_actual(model, NEW_X, NEW_Y).collections[0].get_offsets()
+    np.testing.assert_array_equal(points, np.column_stack([NEW_Y, model.predict(NEW_X)]))
+    points = plot.residuals(model, NEW_X, NEW_Y).collections[0].get_offsets()
+    np.testing.assert_array_equal(points[:, 1], NEW_Y - model.predict(NEW_X))
+    ax = plot.confusion_matrix(classifier, *labelled(2000, 1)[:2])
+    assert sum(int(text.get_text()) for text in ax.texts) == 2000
+    assert ax.get_yticklabels()[0].get_text() == r"\$no\$"
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(60_000, 784), (1_000_000, 8)])
+def test_wide_or_long_data_gets_a_first_order_trainer(rows, inputs):
+    assert not any(
+        each.trainer.full_batch for each in candidates(rows, inputs, 10, None, None, None)
+    )
+
+
+def test_each_row_is_held_out_once_and_classes_are_spread():
+    labels = np.repeat([0, 1], [90, 13])
+    folds = held_out_rows(labels, 3, 10, np.random.default_rng(0))
+    assert sorted(np.concatenate(folds)) == list(range(103))
+    assert {labels[rows].sum() for rows in folds} == {1, 2}
+
+
+def test_stacking_weighs_independent_errors_by_their_precision():
+    errors = np.random.default_rng(0).normal(size=(2, 20_000, 1)) * [[[1]], [[2]]]
+    assert regression_weights(errors, 0, np.ones(20_000)) == pytest.approx([0.8, 0.2], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": Y[:-1]}, "x has 400 rows but y has 399"),
+        ({"y": np.r_[Y[:-1], np.nan]}, "y holds nan at row 399"),
+        ({"x": X[:1], "y": Y[:1]}, "needs two rows"),
+        ({"net": jaxnn.mlp([5, 1])}, "needs 6 inputs"),
+        ({"net": jaxnn.mlp([6, 1], output="logsig")}, "need a linear output"),
+        ({"members": 0}, "members must be"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        jaxnn.fit_regressor(**{"x": X, "y": Y} | change)
+
+
+def test_the_public_tables_name_their_gaps(shared_data):
+    penguins = pd.read_csv(shared_data / "penguins" / "penguins.csv")
+    with pytest.raises(ValueError, match="'bill_length_mm' of x holds nan at row 3"):
+        jaxnn.fit_classifier(penguins.drop(columns="species"), penguins.species)
+    cars = pd.read_csv(shared_data / "auto_mpg" / "auto-mpg.data", sep=r"\s+", header=None)
+    with pytest.raises(ValueError, match=r"Column 3 of x holds '\?' at row 32"):
+        jaxnn.fit_regressor(cars.drop(columns=0), cars[0])
+    with pytest.raises(ValueError, match="Column 8 of x .* free text"):
+        jaxnn.fit_regressor(cars.drop(columns=[0, 3]), cars[0])
