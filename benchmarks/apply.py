@@ -10,7 +10,7 @@ from harness import geometric_mean, print_setting, print_table
 
 import jaxnn
 
-NETWORKS = [(2, 4, 1), (8, 16, 1), (64, 64, 10)]
+NETWORKS = [(2, 4, 1), (4, 8, 3), (8, 16, 1), (64, 64, 10)]
 ROWS = [1, 1_000, 1_000_000]
 
 

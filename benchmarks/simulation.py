@@ -103,11 +103,11 @@ def prepare(name, sizes):
     return work
 
 
-def main(networks):
+def main(networks, names):
     print_setting("torch")
     rows = []
     for sizes in networks:
-        results = {name: measure(prepare, name, sizes, repeats=0) for name in CONTENDERS}
+        results = {name: measure(prepare, name, sizes, repeats=0) for name in names}
         label = "-".join(map(str, sizes))
         print(label, "peak MB:", {name: round(each["peak_mb"]) for name, each in results.items()})
         for case in [(task, *load) for task in ("simulate", "gradient") for load in LOADS]:
@@ -124,5 +124,7 @@ def main(networks):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs=3, help="inputs, hidden neurons and outputs")
-    sizes = parser.parse_args().sizes
-    main([tuple(sizes)] if sizes else NETWORKS)
+    parser.add_argument("--no-torch", action="store_true", help="save three minutes")
+    options = parser.parse_args()
+    names = list(CONTENDERS)[: 2 if options.no_torch else 3]
+    main([tuple(options.sizes)] if options.sizes else NETWORKS, names)

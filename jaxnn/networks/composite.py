@@ -6,11 +6,14 @@ each primitive that has any, and likewise its state. So wiring never changes the
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import jax
 from jax import Array
 
+from jaxnn.networks.looped import MANY_SEQUENCES
 from jaxnn.networks.protocol import Block, Network, State, check_network
 from jaxnn.numerics import Params
 
@@ -46,11 +49,14 @@ class Composite(Block):
         return self._run([block.step_columns for block in self.blocks], params, state, x)
 
     def scan_columns(self, params: Params, state: State, u: Array) -> tuple[State, Array]:
-        if self.has_loop and self._fills_the_ticks(u):
-            # One tick of all the sequences stays in the cache, where all the ticks would not.
-            return super().scan_columns(params, state, u)
-        # Otherwise each block finishes all ticks before the next one starts.
-        return self._run([block.scan_columns for block in self.blocks], params, state, u)
+        sequences = math.prod(u.shape[2:])
+        if self.has_loop and self._has_small_state:
+            # One tick of the whole network stays in the cache, where all ticks of a block do not.
+            if sequences >= MANY_SEQUENCES:
+                return super().scan_columns(params, state, u)
+            if sequences == 1:
+                return _one_sequence(self, params, state, u)
+        return self._block_by_block(params, state, u)
 
     def for_loop(self, params: Params, batch: tuple[int, ...]) -> Params:
         shares = zip(self.blocks, self.split_params(params), strict=True)
@@ -92,6 +98,10 @@ class Composite(Block):
         """This network's state, from each block's own."""
         return self._join(states, _is_dynamic)
 
+    def _block_by_block(self, params: Params, state: State, u: Array) -> tuple[State, Array]:
+        """Each block finishes all ticks before the next one starts."""
+        return self._run([block.scan_columns for block in self.blocks], params, state, u)
+
     def _run(self, methods: list[Any], params: Params, state: State, x: Array) -> tuple[State, Any]:
         shares = zip(methods, self.split_params(params), self.split_state(state), strict=True)
         states, y = self.connect([functools.partial(run, p, s) for run, p, s in shares], x)
@@ -114,3 +124,14 @@ class Composite(Block):
             if owns(block):
                 flat.extend(share if isinstance(block, Composite) else [share])
         return tuple(flat)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _one_sequence(net: Composite, params: Params, state: State, u: Array) -> tuple[State, Array]:
+    return Network.scan_columns(net, params, state, u)
+
+
+@_one_sequence.defjvp
+def _differentiate_by_block(net: Composite, primals: Any, tangents: Any) -> Any:
+    # The same function, but layers outside the loop get their gradients in one product.
+    return jax.jvp(net._block_by_block, primals, tangents)

@@ -117,13 +117,14 @@ def _in_a_loop(graph: Topology, levels: list[np.ndarray]) -> Stage:
     source, target = (
         np.append(ends, graph.size)[edge_table] for ends in (graph.source, graph.target)
     )
-    group = np.append(graph.group, -1)[np.minimum(neuron_table, graph.size)]
+    group = np.append(graph.group, -1)[neuron_table]
     present = np.unique(group[group >= 0])
 
-    def one_slice(a: Array, inputs: Any) -> tuple[Array, None]:
+    def one_slice(carry: tuple[Array, Array], inputs: Any) -> tuple[tuple[Array, Array], None]:
+        a, sums = carry
         source, target, weight, neurons, group, threshold, previous = inputs
-        a = a.at[target].add(as_column(weight, a) * _padded(a, source), mode="drop")
-        net, new = _padded(a, neurons), jnp.zeros_like(previous)
+        sums = sums.at[target].add(as_column(weight, a) * _padded(a, source), mode="drop")
+        net, new = _padded(sums, neurons), jnp.zeros_like(previous)
         for index in present:
             # Masking the arguments keeps a NaN in another group's function out of the gradient.
             mine = as_column(group == index, net)
@@ -131,14 +132,14 @@ def _in_a_loop(graph: Topology, levels: list[np.ndarray]) -> Stage:
             theta = jnp.where(group == index, threshold, 0)
             here = _activate(graph.functions[index], n, before, theta)
             new = jnp.where(mine, here, new)
-        return a.at[neurons].set(new, mode="drop", unique_indices=True), None
+        return (a.at[neurons].add(new, mode="drop"), sums), None
 
     def stage(weight: Array, threshold: Array, a: Array) -> Array:
         edges = source, target, _padded(weight, edge_table)
         neurons = neuron_table, group, _padded(threshold, neuron_table), _padded(a, neuron_table)
-        # Until a neuron is activated, its place in `a` holds its sum.
+        # The loop only ever adds, because overwriting would make its gradient copy all of `a`.
         cleared = jnp.where(as_column(np.isin(range(graph.size), neuron_table), a), 0, a)
-        return lax.scan(one_slice, cleared, edges + neurons)[0]
+        return lax.scan(one_slice, (cleared, jnp.zeros_like(a)), edges + neurons)[0][0]
 
     return stage
 
@@ -148,7 +149,7 @@ def _slices(graph: Topology, levels: list[np.ndarray]) -> tuple[np.ndarray, np.n
     edges = [graph.edges_into(level) for level in levels]
     width, height = (max(1, -(-sum(map(len, parts)) // len(levels))) for parts in (edges, levels))
     edge_table = np.full((3 * len(levels), width), len(graph.source), np.int32)
-    neuron_table = np.tile(graph.size + np.arange(height, dtype=np.int32), (len(edge_table), 1))
+    neuron_table = np.full((len(edge_table), height), graph.size, np.int32)
     row = 0
     for level, into in zip(levels, edges, strict=True):
         edge_table.ravel()[row * width : row * width + len(into)] = into

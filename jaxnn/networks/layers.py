@@ -9,7 +9,7 @@ from jax import Array
 from jaxnn.checks import whole_number
 from jaxnn.initializers.protocol import Initializer, Layer
 from jaxnn.networks.looped import LoopedLayer
-from jaxnn.networks.protocol import Block, State, check_shapes
+from jaxnn.networks.protocol import Block, State, check_shapes, check_width
 from jaxnn.numerics import Params, as_column, default_float, product
 from jaxnn.transfer import as_transfer
 
@@ -57,6 +57,8 @@ class Dense(Block):
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
         layer = Layer(self.in_size, self.out_size, self.transfer, self.recurrent)
+        if initializer.uses_inputs and initializer.inputs is not None:
+            check_width("initializer.inputs", initializer.inputs, self)
         weight, bias = initializer.draw(key, layer)
         params = {"weight": weight, "bias": bias} if self.bias else {"weight": weight}
         self._check("The initializer's draw", params)

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jaxnn.numerics import as_column, product
 
 MANY_SEQUENCES = 8
-_TINY = 8
+TINY = 8
 _MOST_TERMS = 128
 
 
@@ -29,7 +29,7 @@ class LoopedLayer(NamedTuple):
     def of(cls, weight: Array, bias: Array | None, batch: tuple[int, ...]) -> "LoopedLayer":
         """For sequences held on the trailing axes `batch`."""
         weight, columns = jnp.asarray(weight), None
-        if not batch or (max(weight.shape) <= _TINY and math.prod(batch) >= MANY_SEQUENCES):
+        if not batch or (max(weight.shape) <= TINY and math.prod(batch) >= MANY_SEQUENCES):
             # The barrier keeps the compiler from moving the transpose back into the loop.
             columns = lax.optimization_barrier(lax.stop_gradient(weight).T)
         # With a copy for each sequence, a gradient is summed once and not at every tick.
@@ -56,7 +56,7 @@ def _times(weight: Array, p: Array) -> Array:
 
 @jax.custom_jvp
 def _multiply_add(weight: Array, columns: Array, p: Array) -> Array:
-    if p.ndim == 1 and not _TINY < len(p) <= _MOST_TERMS:
+    if p.ndim == 1 and not TINY < len(p) <= _MOST_TERMS:
         return jnp.sum(columns * p[:, None], axis=0)
     terms = [as_column(columns[i], p) * p[i : i + 1] for i in range(len(p))]
     while len(terms) > 1:  # In pairs, so that the additions do not wait for one another.

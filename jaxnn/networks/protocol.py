@@ -18,11 +18,12 @@ from jax import Array, lax
 from jaxnn.checks import finite_array, whole_number
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.initializers.protocol import Initializer
-from jaxnn.networks.looped import MANY_SEQUENCES
+from jaxnn.networks.looped import MANY_SEQUENCES, TINY
 from jaxnn.networks.tiles import in_tiles
 from jaxnn.numerics import Key, Params, as_key, default_float, float_type, same_structure
 
 _SMALL_STATE = 256
+_MANY_ROWS = 2**15
 _ARRAYS = (np.ndarray, jax.Array)
 
 State: TypeAlias = Any
@@ -103,7 +104,7 @@ class Network:
                 lambda a: a[..., None], Network.scan_columns(self, params, state, u)
             )
         tick: Any = functools.partial(self.step_columns, self.for_loop(params, u.shape[2:]))
-        if self._fills_the_ticks(u):
+        if math.prod(u.shape[2:]) >= MANY_SEQUENCES and self._has_small_state:
             # A gradient then keeps only the states, and recomputing beats fetching the rest.
             tick = jax.checkpoint(tick, prevent_cse=False)
         state, y = lax.scan(tick, state, jnp.moveaxis(u, 1, 0))
@@ -138,10 +139,9 @@ class Network:
     def __repr__(self) -> str:
         return "\n".join([*self.outline(), f"{self.parameter_count:,} parameters"])
 
-    def _fills_the_ticks(self, u: Array) -> bool:
-        """Whether there are many sequences, each with a small state."""
-        size = sum(np.size(leaf) for leaf in jax.tree.leaves(self.initial_state()))
-        return math.prod(u.shape[2:]) >= MANY_SEQUENCES and size <= _SMALL_STATE
+    @property
+    def _has_small_state(self) -> bool:
+        return sum(np.size(leaf) for leaf in jax.tree.leaves(self.initial_state())) <= _SMALL_STATE
 
     def _content(self) -> tuple[Any, ...]:
         return tuple(vars(self).items())
@@ -181,7 +181,7 @@ class Block(Network):
             if not isinstance(inputs, jax.core.Tracer):
                 inputs = finite_array("inputs", inputs)
             inputs = jnp.asarray(inputs, default_float())
-            _check_width("inputs", inputs, self, axes=("rows",))
+            check_width("inputs", inputs, self, axes=("rows",))
             if rule.uses_inputs or self.uses_inputs:
                 rule = rule.replace(inputs=inputs.reshape(math.prod(inputs.shape[:-1]), -1))
         return self.draw(as_key(key), rule)
@@ -291,7 +291,8 @@ def _as_input(x: Any) -> Any:
     return np.asarray(x, float) if hasattr(x, "__array__") else jnp.asarray(x)
 
 
-def _check_width(name: str, x: Array, net: Network, axes: tuple[str, ...] = ()) -> None:
+def check_width(name: str, x: Array, net: Network, axes: tuple[str, ...] = ()) -> None:
+    """Refuse inputs that are not shaped (..., *axes, in)."""
     if x.ndim <= len(axes) or x.shape[-1] != net.in_size:
         layout = ", ".join(["...", *axes, str(net.in_size)])
         cure = f" Add the last axis with {name}[..., None]." if net.in_size == 1 else ""
@@ -305,19 +306,23 @@ def _apply(net: Network, params: Params, x: Array) -> Array:
             "This network has a state, so its output depends on the past. Use "
             "net.simulate(params, u), with u shaped (..., T, in)."
         )
-    _check_width("x", x, net)
+    check_width("x", x, net)
     rows = x.reshape(math.prod(x.shape[:-1]), net.in_size).astype(float_type(params, x))
 
-    def outputs(rows: Array) -> Array:
+    def outputs(params: Params, rows: Array) -> Array:
         return net.step_columns(params, net.initial_state(), rows.T)[1].T
 
     widest = max(block.out_size for block in net.primitives())
-    return in_tiles(outputs, rows, widest).reshape(*x.shape[:-1], net.out_size)
+    if max(net.in_size, widest) <= TINY and len(rows) >= _MANY_ROWS:
+        y = outputs(net.for_loop(params, (len(rows),)), rows)  # Compiles to a loop over the rows.
+    else:
+        y = in_tiles(functools.partial(outputs, params), rows, widest)
+    return y.reshape(*x.shape[:-1], net.out_size)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _simulate(net: Network, params: Params, u: Array, state: State) -> tuple[State, Array]:
-    _check_width("u", u, net, axes=("T",))
+    check_width("u", u, net, axes=("T",))
     batch, dtype = u.shape[:-2], float_type(params, u)
     columns = jnp.moveaxis(u, (-1, -2), (0, 1)).astype(dtype)
     state, y = net.scan_columns(params, state_columns(net, state, batch, dtype), columns)

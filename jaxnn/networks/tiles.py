@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 _SIGNALS_PER_TILE = 2**18
-_FEWEST_TILES = 32
+_FEWEST_TILES = 4
 _LONG_ROW = 32
 
 

@@ -21,13 +21,13 @@ class Gated(jaxnn.Network):
         self.in_size, self.out_size = in_size, out_size
 
     def init(self, key, initializer=None):
-        return jaxnn.Dense(self.in_size + self.out_size, self.out_size).init(key, initializer)
+        return jaxnn.Dense(self.in_size, self.out_size).init(key, initializer)
 
     def initial_state(self):
         return np.zeros(self.out_size, int)
 
     def step(self, params, state, x):
-        gate = jax.nn.sigmoid(params["weight"] @ jnp.concatenate([x, state]) + params["bias"])
+        gate = jax.nn.sigmoid(params["weight"] @ x + params["bias"] - state)
         state = (1 - gate) * state + gate * x.sum()
         return state, state
 

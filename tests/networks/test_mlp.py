@@ -150,3 +150,10 @@ def test_printing():
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_tiny_network_on_many_rows_and_its_gradient():
+    x = np.tile(X, (6000, 1))
+    assert_allclose(NET.apply(PARAMS, x)[-6:], by_hand(PARAMS, X), atol=1e-6)
+    gradient = jax.jit(jax.grad(lambda params, x: NET.apply(params, x).mean()))
+    chex.assert_trees_all_close(gradient(PARAMS, x), gradient(PARAMS, X), rtol=1e-3, atol=1e-6)
