@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxnn.models.model import Model
 from jaxnn.networks.composite import Composite
+from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params
 
@@ -21,7 +22,12 @@ def as_model(model: Any) -> Model:
 
 
 def primitives_with_params(net: Network, params: Params) -> list[tuple[Network, Params]]:
-    """Each primitive of `net`, with its own parameters as NumPy arrays."""
+    """Each primitive of `net`, with its own parameters as NumPy arrays.
+
+    An ensemble is represented by its first member.
+    """
+    if isinstance(net, Ensemble):
+        return primitives_with_params(net.member, jax.tree.map(lambda leaf: leaf[0], params))
     if not isinstance(net, Composite):
         return [(net, jax.tree.map(np.asarray, params))]
     shares = zip(net.blocks, net.split_params(params), strict=True)

@@ -26,7 +26,7 @@ def hinton(weights: Any, *, layer: int = 0, ax: Axes | None = None) -> Axes:
     Args:
         weights: A matrix or a data frame, or else a model or a pair (net, params). A graph shows
             its square matrix, with the sources as rows. A layer shows W, and b as a last column.
-        layer: Which of a network's layers and graphs to show.
+        layer: Which of a network's layers and graphs to show. An ensemble shows its first member.
         ax: The axes to draw on.
     """
     matrix, rows, columns, titles = _labelled(weights, whole_number("layer", layer, 0))

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxnn
 from jaxnn import plot
+from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.wiring import Rescale
 
 X, XOR = jaxnn.tasks.xor()
@@ -74,6 +75,12 @@ def test_hinton_areas_follow_the_weights_with_sources_as_rows(ax):
     areas = np.ptp(corners, axis=1).prod(axis=1)
     assert_allclose(areas / areas[0], [1, 4, 1, 2, 3], rtol=1e-5)
     assert_array_equal(squares.get_facecolors()[:, 0], [1, 0, 1, 1, 1])
+
+
+def test_hinton_shows_an_ensembles_first_member_with_its_bias(ax):
+    params = {"weight": np.array([[[1]], [[-1]]], "f"), "bias": np.array([[-1], [0]], "f")}
+    squares = plot.hinton((Ensemble(jaxnn.Dense(1, 1), 2), params), ax=ax).collections[0]
+    assert_array_equal(squares.get_facecolors()[:, 0], [1, 0])
 
 
 def test_a_graph_is_drawn_with_every_edge_and_its_names_as_text(ax):
