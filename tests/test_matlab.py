@@ -1,5 +1,8 @@
 """The tests write their own .mat files, and simulate them as MATLAB does in plain NumPy."""
 
+import re
+from pathlib import Path
+
 import jax
 import numpy as np
 import onnxruntime
@@ -218,13 +221,15 @@ def inputs(size, rows=12):
 
 
 @pytest.mark.parametrize("kind", NETS)
-def test_each_kind_matches_matlabs_equations(kind, load):
+def test_each_kind_matches_matlabs_equations_and_is_saved_whole(kind, load, tmp_path):
     model = load(NETS[kind].fields())
     x = inputs(model.net.in_size)
     np.testing.assert_allclose(model.predict(x), NETS[kind].simulate(x), rtol=0, atol=1e-10)
     weights = [*NETS[kind].IW.values(), *NETS[kind].LW.values(), *NETS[kind].b.values()]
     assert model.net.parameter_count == sum(weight.size for weight in weights)
     assert not jax.config.jax_enable_x64
+    jaxnn.save(model, tmp_path / "model.npz")
+    np.testing.assert_array_equal(jaxnn.load(tmp_path / "model.npz").predict(x), model.predict(x))
 
 
 def test_a_fitting_network_is_an_ordinary_mlp_that_trains_further(load):
@@ -254,10 +259,11 @@ def own_outputs_fed_back(net, x, start):
     return x[start:, -1:]
 
 
-def test_closing_the_loop_feeds_back_its_own_output(load):
+def test_closing_the_loop_feeds_back_its_own_output(load, tmp_path):
     model, x = load(NETS["narx"].fields()), inputs(3)
     past, wanted = (x[:4, :2], x[:4, 2]), own_outputs_fed_back(NETS["narx"], x, 4)
-    closed = matlab.close_loop(model, past)
+    jaxnn.save(matlab.close_loop(model, past), tmp_path / "closed.npz")
+    closed = jaxnn.load(tmp_path / "closed.npz")
     np.testing.assert_allclose(closed.predict(x[4:, :2]), wanted, atol=1e-10)
     np.testing.assert_allclose(matlab.free_run(model, x[4:, :2], past=past), wanted, atol=1e-10)
     from_zeros = own_outputs_fed_back(NETS["narx"], x[:8], 0)
@@ -376,3 +382,17 @@ def test_every_public_network_loads(shared_data):
     assert len(sizes) == 7
     narx = matlab.load(shared_data / "matlab" / "narx_open_welding.mat")
     assert matlab.close_loop(narx).net.in_size == 2
+
+
+def test_the_manuals_snippets_run(tmp_path, monkeypatch):
+    """They need .mat files, which the test of all the other pages does not have."""
+    page = (Path(__file__).parents[1] / "docs" / "matlab.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for name, kind in {"fit.mat": "fitnet", "narx.mat": "narx"}.items():
+        scipy.io.savemat(name, {"net": as_object(NETS[kind].fields())})
+    x = inputs(2, rows=18)
+    namespace = {"x": x, "t": x[:, :1], "u": x}
+    for snippet in re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        exec(snippet, namespace)
+    assert namespace["simulated"].shape == namespace["one_step"].shape == (8, 1)
+    assert namespace["model"].params[0]["weight"].dtype == np.float64

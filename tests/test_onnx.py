@@ -12,7 +12,7 @@ import jaxnn
 from jaxnn import Model, transfer
 from jaxnn.models.columns import Columns
 from jaxnn.models.standardize import standardizer
-from jaxnn.networks.combinators import Composite
+from jaxnn.networks.composite import Composite
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Block, parameter_shapes
 from jaxnn.networks.wiring import Rescale
@@ -160,6 +160,19 @@ def test_categories_are_inputs_by_name_and_unknown_ones_fail(exported):
     assert (names["jaxnn.outputs"], names["jaxnn.format"]) == (["p", "q"], 1)
     with pytest.raises(Exception, match="unknown category in column île"):
         session.run(None, feed | {"île": np.array(list("abca"), object)})
+
+
+@pytest.mark.parametrize("classes", [("cat", "dog", "émeu"), (3, 1, 7), (False, True), (0.0, 2.0)])
+def test_a_classifier_gives_labels_and_probabilities(classes, exported):
+    members = model_of(Ensemble(jaxnn.mlp([2, len(classes)]), 2), np.float32)
+    calibration = Rescale(np.zeros(len(classes)), 0.7)
+    model = jaxnn.Classifier(
+        members.net, members.params, output_names=classes, output_scaling=calibration
+    )
+    x = RANDOM.normal(0, 9, (30, 2))
+    label, probabilities = exported(model).run(["label", "probabilities"], {"x": x})
+    assert [repr(each) for each in label.tolist()] == [repr(e) for e in model.predict(x).tolist()]
+    np.testing.assert_allclose(probabilities, model.predict_proba(x), atol=1e-5)
 
 
 def test_a_sparse_graphs_file_follows_its_edges(tmp_path):

@@ -9,7 +9,8 @@ import numpy as np
 from jaxnn.checks import whole_number
 from jaxnn.models.columns import Columns
 from jaxnn.models.model import Model
-from jaxnn.networks.combinators import Chain, Composite, Feedback
+from jaxnn.networks.combinators import Chain, Feedback
+from jaxnn.networks.composite import Composite
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.protocol import Network, State
 from jaxnn.networks.wiring import Rescale, Select

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
-from jaxnn.networks.combinators import Branch, Chain, Composite, Feedback
+from jaxnn.networks.combinators import Branch, Chain, Feedback
+from jaxnn.networks.composite import Composite
 from jaxnn.networks.dynamics import Integrator, PresetDelay, TappedDelay
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.graph import Graph

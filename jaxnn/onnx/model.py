@@ -11,6 +11,7 @@ import onnx
 from onnx import helper
 
 from jaxnn.checks import choose
+from jaxnn.models.classifier import Classifier
 from jaxnn.models.columns import Columns
 from jaxnn.models.model import Model
 from jaxnn.networks.protocol import Network, State
@@ -144,8 +145,7 @@ def _outputs(graph: Builder, model: Model, y: Signal, size: int) -> dict[str, tu
 
 
 def _classes(model: Model) -> list[Any] | None:
-    classes = getattr(model, "classes", None)
-    return None if classes is None else np.asarray(classes).tolist()
+    return model.classes.tolist() if isinstance(model, Classifier) else None
 
 
 def _metadata(model: Model, columns: Columns) -> dict[str, str]:
@@ -153,7 +153,7 @@ def _metadata(model: Model, columns: Columns) -> dict[str, str]:
         "format": FORMAT_VERSION,
         "columns": columns.names,
         "categories": columns.categories if any(columns.categories) else None,
-        "outputs": model.output_names,
+        "outputs": None if isinstance(model, Classifier) else model.output_names,
         "classes": _classes(model),
     }
     return {

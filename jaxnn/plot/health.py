@@ -1,7 +1,7 @@
 """Pictures of how an initializer starts a network."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ __all__ = ["pass_map", "signal_by_layer"]
 
 _QUANTITIES = {
     "mean_square": "Mean square net input",
-    "gradient": "Squared gradient norm, over the last layer's",
+    "gradient": "Relative squared gradient",
 }
 
 
@@ -53,7 +53,8 @@ def signal_by_layer(
         handles.append(Line2D([], [], linestyle="--", color="black", lw=1, label="mean field"))
     ax.set(xlabel="Layer", ylabel=title, yscale="log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(handles=handles, frameon=False)
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
+    ax.legend(handles=handles, frameon=False, fontsize="small", **above)
     return ax
 
 

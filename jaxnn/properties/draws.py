@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxnn.initializers.protocol import Claims, Initializer, Layer
 from jaxnn.networks.combinators import Chain
+from jaxnn.networks.composite import has_params
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.protocol import Network
 from jaxnn.networks.radial import Radial
@@ -102,7 +103,7 @@ class Sampler:
             self._kept.clear()
         params, layers = [], []
         for index, block in enumerate(net.blocks):
-            hidden = any(map(_trains, net.blocks[index + 1 :]))
+            hidden = any(map(has_params, net.blocks[index + 1 :]))
             place = (block, index, hidden, (net.blocks[:index], x.tobytes()) if adapts else None)
             if place not in self._kept:
                 keys = jax.vmap(jax.random.fold_in, (0, None))(self._keys, index)
@@ -118,7 +119,9 @@ class Sampler:
         """A block's parameters, its layers, and the inputs of the next block."""
         notes: list[tuple[Layer, dict[str, Claims], tuple[Array, Array]]] = []
         # Other blocks may draw under a jit or vmap of their own, from which no note can escape.
-        layered = all(isinstance(p, Dense | Radial) or not _trains(p) for p in block.primitives())
+        layered = all(
+            isinstance(p, Dense | Radial) or not has_params(p) for p in block.primitives()
+        )
         rule = _Recorder(self.initializer, notes) if layered else self.initializer
 
         def one(key: Array, rows: Any) -> Any:
@@ -171,10 +174,6 @@ class _Recorder(Initializer):
         if _fits(layer, weight.shape, bias.shape):
             return weight, bias
         return jnp.zeros((layer.out_size, layer.in_size)), jnp.zeros(layer.out_size)
-
-
-def _trains(block: Network) -> bool:
-    return getattr(block, "has_params", True)
 
 
 def _fits(layer: Layer, weight: tuple[int, ...], bias: tuple[int, ...]) -> bool:

@@ -89,21 +89,21 @@ def check_initializer(
         line = f"jaxnn.diagnose({', '.join(arguments)})"
         return Finding(net, result.value, result.band, line, result)
 
+    kinds: dict[str, str] = {each.name: each.kind for each in chosen}
     built_in = {each.name for each in select((), None)}
     found: dict[str, dict[str, Finding]] = {"contract": {}, "health": {}, "inconclusive": {}}
     passed: list[str] = []
     skipped: list[str] = []
     with progress_bar(0, "network", progress) as bar, _no_files():
-        for each in chosen:
-            name = each.name
-            if net := _smallest(strategy, functools.partial(fails, name), limit, search):
-                found[each.kind][name] = finding(name, net, fresh)
-            elif doubts := [net for net in tried if verdict(name, net) not in ("pass", None)]:
-                net = min(doubts, key=lambda net: net.parameter_count)
+        for name, kind in kinds.items():
+            net = _smallest(strategy, functools.partial(fails, name), limit, search)
+            # Shrinking another property may have come upon a network that fails this one.
+            if net := net or _least(each for each in tried if fails(name, each)):
+                found[kind][name] = finding(name, net, fresh)
+            elif net := _least(each for each in tried if verdict(name, each) not in ("pass", None)):
                 found["inconclusive"][name] = finding(name, net, first)
             else:
                 (passed if any(verdict(name, net) for net in tried) else skipped).append(name)
-    kinds: dict[str, str] = {each.name: each.kind for each in chosen}
     return Findings(
         rule.name,
         *(found["contract"], found["health"], found["inconclusive"]),
@@ -156,6 +156,10 @@ def _smallest(
         return hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))
     except hypothesis.errors.NoSuchExample:
         return None
+
+
+def _least(networks: Iterable[Network]) -> Network | None:
+    return min(networks, key=lambda net: net.parameter_count, default=None)
 
 
 @contextlib.contextmanager

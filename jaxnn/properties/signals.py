@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxnn.networks.combinators import Chain, Composite
+from jaxnn.networks.combinators import Chain
+from jaxnn.networks.composite import Composite
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.protocol import Block, Network, State, state_columns
 from jaxnn.numerics import Params

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -30,3 +33,10 @@ def test_the_pass_map_puts_depth_up_and_width_across():
     assert {text.get_position(): text.get_text() for text in ax.texts}[1, 0] == "90%"
     assert [tick.get_text() for tick in ax.get_xticklabels()] == ["4", "64"]
     assert [tick.get_text() for tick in ax.get_yticklabels()] == ["1", "8"]
+
+
+def test_the_example_finds_its_bug_and_draws_both_pictures(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "check_initializer.py"))
+    findings = example["main"](tmp_path, depths=(1, 2), widths=(16,))
+    assert list(findings.broken) == ["variance"]
+    assert len(list(tmp_path.glob("*.png"))) == 2
