@@ -11,10 +11,12 @@ import pytest
 import jaxnn
 from jaxnn import Model, transfer
 from jaxnn.models.columns import Columns
+from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.standardize import standardizer
 from jaxnn.networks.composite import Composite
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Block, parameter_shapes
+from jaxnn.networks.simulators import Median
 from jaxnn.networks.wiring import Rescale
 from jaxnn.onnx import blocks
 
@@ -96,6 +98,29 @@ def test_dynamic_networks_match_predict_tick_by_tick(kind, exported):
     u = 1e6 + RANDOM.normal(size=(2, 9, net.in_size))
     wanted = [model.predict(record) for record in u]
     np.testing.assert_allclose(run_ticks(exported(model), u), wanted, atol=1e-11, rtol=0)
+
+
+def test_a_simulator_runs_on_from_a_state_or_from_measurements(exported):
+    members = model_of(jaxnn.series(Ensemble(jaxnn.narx([1, 3, 1]), 4, False), Median(4, 1)))
+    scaling = {"input_scaling": Rescale([1e6], 0.5), "output_scaling": Rescale([0], 3, -40)}
+    model = DynamicModel(members.net, members.params, past_length=2, flat=True, **scaling)
+    u, y = 1e6 + RANDOM.normal(size=(9, 1)), -40 + RANDOM.normal(size=(9, 1))
+    past = u[:3], y[:3]
+    wanted = model.free_run(u[3:], past=past)
+    state = jaxnn.onnx.flat_state(model, model.start(past).state)
+    np.testing.assert_allclose(
+        run_ticks(exported(model), u[None, 3:], state)[0], wanted, atol=1e-11
+    )
+    rows = np.c_[u, y, np.arange(9) < 3]
+    outputs = run_ticks(exported(model, measured=True), rows[None])[0]
+    np.testing.assert_allclose(outputs[3:], wanted, atol=1e-11)
+    with pytest.raises(ValueError, match="for models from fit_dynamics"):
+        exported(members, measured=True)
+
+
+def test_the_median_ignores_a_member_that_is_nan(exported):
+    x = np.array([[np.nan, 1, 5, 2, 3, np.nan], [1, 6, 2, 5, -np.inf, 4]])
+    assert exported(Model(Median(3, 2), ())).run(None, {"x": x})[0].tolist() == [[5, 2], [1, 5]]
 
 
 def test_a_run_continues_from_a_simulated_state_and_needs_no_input(exported):

@@ -111,7 +111,8 @@ def _taps(structure: Structure, bus: _Bus, connections: list[Connection]) -> lis
         return bus.take(each.source for each in connections)
     lanes = []
     for each in connections:
-        initial = structure.inputs[each.source].zero if each.source in structure.inputs else 0.0
+        zero = structure.inputs[each.source].zero if each.source in structure.inputs else 0.0
+        initial = np.full((max(each.delays), each.channels), zero)
         line = [] if each.delays == (0,) else [TappedDelay(each.channels, each.delays, initial)]
         lanes.append([*bus.take([each.source]), *line])
     return lanes[0] if len(lanes) == 1 else [_beside(bus, lanes)]

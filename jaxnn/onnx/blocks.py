@@ -19,6 +19,7 @@ from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.protocol import Network, State
 from jaxnn.networks.radial import Radial
+from jaxnn.networks.simulators import Blend, Median
 from jaxnn.networks.wiring import Gain, Rescale, Select
 from jaxnn.numerics import Params
 from jaxnn.onnx.builder import Builder, Signal
@@ -81,6 +82,23 @@ def _rescale(graph: Builder, net: Rescale, params: Params, state: State, x: Sign
     centred = graph.math("Sub", graph.cast(x, graph.wide), rounded)
     scaled = graph.math("Mul", centred, gain)
     return state, graph.math("Add", scaled, shift - (offset - rounded) * gain)
+
+
+def _median(graph: Builder, net: Median, params: Params, state: State, x: Signal) -> Tick:
+    # TopK has no place for NaN, and a member that has blown up must rank last.
+    undefined = graph.node("IsNaN", [x], bool)
+    x = graph.node("Where", [undefined, graph.constant(np.inf, x.dtype), x], x.dtype)
+    table = graph.indexed("Reshape", x, [0, net.members, net.size])
+    ranked = graph.indexed("TopK", table, [net.members // 2 + 1], axis=1, largest=0)
+    middle = (graph.take(ranked, rank) for rank in ((net.members - 1) // 2, net.members // 2))
+    return state, graph.math("Div", graph.math("Add", *middle), 2)
+
+
+def _blend(graph: Builder, net: Blend, params: Params, state: State, x: Signal) -> Tick:
+    places = np.split(np.arange(net.in_size), [net.size, net.size + 1])
+    measured, kappa, own = (graph.take(x, place) for place in places)
+    blend = graph.math("Add", own, graph.math("Mul", kappa, graph.math("Sub", measured, own)))
+    return state, graph.node("Where", [graph.test("Equal", kappa, 1), measured, blend], x.dtype)
 
 
 def _tapped_delay(graph: Builder, net: TappedDelay, params: Params, past: State, u: Signal) -> Tick:
@@ -167,6 +185,8 @@ _CASES: dict[type, Callable[..., Tick]] = {
     Select: _select,
     Gain: _gain,
     Rescale: _rescale,
+    Median: _median,
+    Blend: _blend,
     TappedDelay: _tapped_delay,
     PresetDelay: _preset_delay,
     Integrator: _integrator,

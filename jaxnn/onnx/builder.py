@@ -52,7 +52,8 @@ class Builder:
         key = op, *names, repr(attributes)
         if key not in self._nodes:
             output = f"jaxnn/{op}{len(self._nodes)}"
-            self._nodes[key] = helper.make_node(op, names, [output], **attributes)
+            outputs = [output, f"{output}/indices"] if op == "TopK" else [output]
+            self._nodes[key] = helper.make_node(op, names, outputs, **attributes)
         return Signal(self._nodes[key].output[0], np.dtype(dtype))
 
     def math(self, op: str, *operands: Any, **attributes: Any) -> Signal:

@@ -13,8 +13,13 @@ from onnx import helper
 from jaxnn.checks import choose
 from jaxnn.models.classifier import Classifier
 from jaxnn.models.columns import Columns
+from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
+from jaxnn.networks.combinators import Chain
+from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network, State
+from jaxnn.networks.simulators import Median, memory_length, steered
+from jaxnn.networks.wiring import Rescale
 from jaxnn.numerics import same_structure
 from jaxnn.onnx.blocks import step
 from jaxnn.onnx.builder import INDEX, Builder, Signal
@@ -24,7 +29,9 @@ OPSET, IR_VERSION = 19, 9
 _OUTPUT_NAMES = ("y", "label", "probabilities", "state", "next_state")
 
 
-def export(model: Model, path: str | os.PathLike[str], *, dtype: Any = "float64") -> None:
+def export(
+    model: Model, path: str | os.PathLike[str], *, dtype: Any = "float64", measured: bool = False
+) -> None:
     """Write a model with its scaling and members, for any number of rows.
 
     The file takes `x`, (batch, columns), in the data's units, or one input per column if some
@@ -37,6 +44,8 @@ def export(model: Model, path: str | os.PathLike[str], *, dtype: Any = "float64"
         dtype: The type of the file's inputs, outputs and scaling. In "float64", large offsets
             lose nothing, and the layers still compute in the type of their parameters. Pass
             "float32" for a runtime that has no float64.
+        measured: For a model from `fit_dynamics`: make `x` the row [u, y, κ]. With κ = 1, later
+            ticks go on from the measured y, and with κ = 0 from the model's own output.
     """
     if not isinstance(model, Model):
         raise TypeError(
@@ -47,6 +56,8 @@ def export(model: Model, path: str | os.PathLike[str], *, dtype: Any = "float64"
     graph = Builder(
         choose("dtype", name, {each: np.dtype(each) for each in ("float64", "float32")})
     )
+    if measured:
+        model = _taking_measurements(model)
     net, params = model.as_network()
     if graph.wide == np.float32:
         _check_resolution(model)
@@ -79,6 +90,30 @@ def flat_state(model: Model, state: State) -> np.ndarray:
     batch = np.shape(first)[: np.ndim(first) - np.ndim(single)]
     start = _flattened(initial, ())
     return _flattened(state, batch).reshape(-1, len(start)) - start
+
+
+def _taking_measurements(model: Model) -> Model:
+    """The same simulator, with the same state, whose inputs are [u, y, κ] in the data's units."""
+    members = next(model.net.primitives())
+    if not isinstance(members, Ensemble) or not isinstance(model, DynamicModel):
+        raise ValueError("measured=True is for models from fit_dynamics. Leave it out.")
+    if memory_length(members.member) is None:
+        raise ValueError("Measured outputs cannot set a hidden state. Leave measured=True out.")
+    inputs, outputs = model.net.in_size, model.net.out_size
+    scalings = [
+        *([model.input_scaling or Rescale(np.zeros(inputs))] if inputs else []),
+        (model.output_scaling or Rescale(np.zeros(outputs))).inverse(),
+        Rescale([0]),
+    ]
+    steerable = Ensemble(steered(members.member), members.size, average=False)
+    return Model(
+        Chain([steerable, Median(members.size, outputs)]),
+        model.params,
+        input_scaling=Rescale(*np.hstack([[s.offset, s.gain, s.shift] for s in scalings])),
+        output_scaling=model.output_scaling,
+        output_names=model.output_names,
+        flat=model.flat,
+    )
 
 
 def _flattened(state: State, batch: tuple[int, ...]) -> np.ndarray:
