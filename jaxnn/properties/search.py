@@ -74,6 +74,10 @@ def check_initializer(
     def verdict(name: str, net: Network, keys: int = first) -> str | None:
         return getattr(results(net, keys).get(name), "verdict", None)
 
+    def visit(net: Network) -> bool:
+        results(net, first)
+        return False
+
     def fails(name: str, net: Network) -> bool:
         return verdict(name, net) == "fail" and verdict(name, net, fresh) == "fail"
 
@@ -95,12 +99,14 @@ def check_initializer(
     passed: list[str] = []
     skipped: list[str] = []
     with progress_bar(0, "network", progress) as bar, _no_files():
+        _search(strategy, visit, limit, search)
         for name, kind in kinds.items():
-            net = _smallest(strategy, functools.partial(fails, name), limit, search)
-            # Shrinking another property may have come upon a network that fails this one.
-            if net := net or _least(each for each in tried if fails(name, each)):
+            _search(strategy, functools.partial(fails, name), limit, search)
+            # Shrinking can stop at a local minimum, so every network seen so far competes.
+            rising = sorted(tried, key=_size)
+            if net := next((net for net in rising if fails(name, net)), None):
                 found[kind][name] = finding(name, net, fresh)
-            elif net := _least(each for each in tried if verdict(name, each) not in ("pass", None)):
+            elif net := next((n for n in rising if verdict(name, n) not in ("pass", None)), None):
                 found["inconclusive"][name] = finding(name, net, first)
             else:
                 (passed if any(verdict(name, net) for net in tried) else skipped).append(name)
@@ -140,9 +146,10 @@ def _strategy(transfer: TransferLike | None, networks: Any) -> "SearchStrategy[N
     return networks
 
 
-def _smallest(
+def _search(
     strategy: "SearchStrategy[Network]", fails: Callable[[Network], bool], limit: int, seed: int
-) -> Network | None:
+) -> None:
+    """Generate networks until one fails, and then shrink it. `fails` sees each on the way."""
     hypothesis = import_hypothesis()
     settings = hypothesis.settings(
         max_examples=limit,
@@ -152,14 +159,14 @@ def _smallest(
         phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
         verbosity=hypothesis.Verbosity.quiet,
     )
-    try:
-        return hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))
-    except hypothesis.errors.NoSuchExample:
-        return None
+    with contextlib.suppress(hypothesis.errors.NoSuchExample):
+        hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))
 
 
-def _least(networks: Iterable[Network]) -> Network | None:
-    return min(networks, key=lambda net: net.parameter_count, default=None)
+def _size(net: Network) -> tuple[int, ...]:
+    """Static before dynamic, then by depth, width and parameters."""
+    widths = [block.out_size for block in net.primitives()]
+    return net.is_dynamic, len(widths), max(widths[:-1] or widths), net.parameter_count
 
 
 @contextlib.contextmanager
