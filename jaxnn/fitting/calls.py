@@ -6,8 +6,9 @@ import numpy as np
 
 from jaxnn.checks import column_names, finite_array, whole_number
 from jaxnn.fitting.candidates import candidates
-from jaxnn.fitting.committee import Committee, train_committee
-from jaxnn.fitting.folds import held_out_rows
+from jaxnn.fitting.committee import Committee, form_committee
+from jaxnn.fitting.cross_training import cross_train
+from jaxnn.fitting.folds import held_out_rows, split
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.losses import Loss, cross_entropy, mse
 from jaxnn.models.classifier import Classifier
@@ -66,24 +67,26 @@ def fit_regressor(
     targets, back = scaling.on_host(table.y), scaling.inverse()
     fit = table.fit(targets, mse, members, net, initializer, trainer, epochs, key, progress)
 
-    errors, score = None, ""
-    if len(fit.rows):
-        misses, weight = back.on_host(fit.outputs) - table.y[fit.rows], table.weight[fit.rows]
-        errors = ErrorSample.of(misses, weight)
-        sizes = np.sqrt(np.average(misses**2, axis=0, weights=weight))
-        score = f"RMSE {', '.join(f'{size:.4g}' for size in sizes)}"
     names = column_names(y)
-    return Regressor(
+    model = Regressor(
         fit.net,
         fit.params,
         input_scaling=table.scaling,
         output_scaling=back,
         columns=table.columns,
         output_names=tuple(names) if names else None,
-        summary=table.summary(fit, score),
+        summary=table.summary(fit, ""),
         flat=values.ndim == 1,
-        errors=errors,
     )
+    if not len(fit.rows):
+        return model
+    misses, weight = back.on_host(fit.outputs) - table.y[fit.rows], table.weight[fit.rows]
+    variance = (
+        model.replace(columns=None, flat=False).predict_members(table.x[fit.rows]).var(axis=0)
+    )
+    sizes = np.sqrt(np.average(misses**2, axis=0, weights=weight))
+    summary = table.summary(fit, f"RMSE {', '.join(f'{size:.4g}' for size in sizes)}")
+    return model.replace(errors=ErrorSample.of(misses, weight, variance), summary=summary)
 
 
 def fit_classifier(
@@ -183,7 +186,9 @@ class _Table:
             values.astype(default_float()) for values in (self.scaling.on_host(self.x), targets)
         )
         whole = Problem(plan[0].net, x, y, loss, self.weight / self.weight.sum())
-        return train_committee(whole, plan, held_out, starts, single, initializer, key, progress)
+        splits = split(whole, held_out)
+        trained = (cross_train(each, splits, starts, initializer, key, progress) for each in plan)
+        return form_committee(whole, trained, held_out, single)
 
     def summary(self, fit: Committee, score: str) -> str:
         members = getattr(fit.net, "size", 1)

@@ -30,7 +30,6 @@ class Candidate:
     trainer: Trainer
     epochs: int
     batch_size: int | None = None
-    patience: int | None = None
 
 
 def annealed_adamw(
@@ -58,7 +57,7 @@ def candidates(
     wide = mlp([inputs, width, width, outputs], "relu")
     deep = 10 if rows < 2000 else 16
     small = [mlp([inputs, 16, outputs]), mlp([inputs, deep, deep, outputs])]
-    if rows < 50 * inputs:
+    if rows < 100 * inputs:
         small.insert(0, mlp([inputs, outputs]))
 
     if net is not None:
@@ -71,7 +70,7 @@ def candidates(
     def plan(net: Network) -> Candidate:
         if trainer.full_batch if trainer else net is not wide and _affordable(net, rows):
             return Candidate(
-                net, trainer or BayesianRegularization("input"), epochs or 120, patience=40
+                net, trainer or BayesianRegularization("input", penalty=0.002), epochs or 120
             )
         return _first_order(net, rows, trainer, epochs)
 
@@ -87,6 +86,8 @@ def _first_order(net: Network, rows: int, trainer: Trainer | None, epochs: int |
     batch_size = 64 if rows < 2000 else 128 if rows < 50_000 else 256
     batches = math.ceil(rows / batch_size)
     epochs = epochs or max(5, min(500, math.ceil(100 * math.sqrt(rows) / batches)))
-    rate = 0.01 if net.parameter_count < 50_000 else 0.003
-    own = Optax(annealed_adamw, learning_rate=rate, weight_decay=0.1, steps=float(epochs * batches))
+    rate = min(0.03, 2.2 / math.sqrt(net.parameter_count))
+    own = Optax(
+        annealed_adamw, learning_rate=rate, weight_decay=0.03, steps=float(epochs * batches)
+    )
     return Candidate(net, trainer or own, epochs, batch_size)

@@ -8,14 +8,14 @@ import numpy as np
 from jaxnn.checks import positive_number, whole_number
 from jaxnn.identification import search
 from jaxnn.identification.closing import GRADUALLY, Stages, Trained, close_loop
-from jaxnn.identification.corrections import Correction
 from jaxnn.identification.lags import Lags, candidate_lags
 from jaxnn.identification.pieces import FOLDS, Pieces
-from jaxnn.identification.recorded import Recorded
+from jaxnn.identification.recorded import Recorded, Simulators
 from jaxnn.initializers.fixed_scale import uniform
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.networks.dynamics import check_delays
 from jaxnn.networks.protocol import Network, check_network
+from jaxnn.networks.recurrent import narx
 from jaxnn.networks.simulators import memory_length
 from jaxnn.numerics import Key, Params, as_key, numpy_generator
 from jaxnn.progress import progress_bar
@@ -23,6 +23,7 @@ from jaxnn.progress import progress_bar
 MAX_LAG = 1000
 _SHORTEST_HORIZON = 20
 _FINAL_STAGE: Stages = ((0.0, 60),)
+_LONG = 20_000
 
 
 def fit_dynamics(
@@ -51,8 +52,8 @@ def fit_dynamics(
         input_delays: The delays of u, from 0 up.
         feedback_delays: The delays of y, from 1 up.
         hidden: The number of tanh neurons.
-        penalty: The precision of the prior on the weights; 0.1, 3 and 100 are tried.
-        members: How many networks to take the median of: 8, or 4 on long records.
+        penalty: The precision of the prior on the weights; 0.1 and 3 are tried.
+        members: How many networks to take the median of: about 8, or 4 on long records.
         net: A dynamic network of your own to train, from standardized u to standardized y. If it
             has a hidden state, the first `max_lag` ticks of each record only run that state in.
         key: Sets the starting weights.
@@ -69,9 +70,7 @@ def fit_dynamics(
         else (positive_number("penalty", penalty, or_zero=True),)
     )
     hidden = None if hidden is None else whole_number("hidden", hidden)
-    members = whole_number(
-        "members", (8 if data.ticks <= search.SEARCH_TICKS else 4) if members is None else members
-    )
+    members = None if members is None else whole_number("members", members)
     random = numpy_generator(key)
 
     # A fast-sampled system lives in the last digits of its samples. A TPU has no float64.
@@ -83,7 +82,7 @@ def fit_dynamics(
             raise ValueError("net has its own delays and size. Leave those arguments out.")
         else:
             fitted = _fit_own(data, check_network("net", net), max_lag, penalties, members, key)
-        return data.model(*fitted)
+        return data.model(fitted)
 
 
 def _lags(data: Recorded, max_lag: int, input_delays: Any, feedback_delays: Any) -> list[Lags]:
@@ -112,31 +111,48 @@ def _fit_narx(
     candidates: list[Lags],
     hidden: int | None,
     penalties: tuple[float, ...],
-    members: int,
+    members: int | None,
     random: np.random.Generator,
     progress: bool,
-) -> tuple[Any, ...]:
+) -> Simulators:
     with progress_bar(len(candidates) + (hidden is None) + 1, "network", progress) as bar:
-        if len(candidates) == len(penalties) == 1 and hidden:
-            correction, penalty = Correction.of(data.records, candidates[0], hidden), penalties[0]
-        else:
-            common = _pieces(data, max(lags.longest for lags in candidates)).sample(
-                search.SEARCH_TICKS
-            )
-            correction, penalty = search.search_narx(
-                data.records, common, candidates, hidden, penalties, random, bar.update
-            )
-        pieces = _pieces(data, correction.lags.longest)
-        trained = _train_members(
-            correction.net, correction.start(members, random), pieces, penalty, members, GRADUALLY
+        pieces = _pieces(data, Lags.union(candidates).longest)
+        chosen = search.finalists(
+            data.records, pieces.sample(), candidates, hidden, penalties, random, bar.update
         )
-    net, params = correction.folded(trained.params)
-    return net, params, pieces, trained.folds, penalty, correction.lags
+        chosen = chosen[:members]
+        lags, size = (
+            Lags.union([each.lags for each, _ in chosen]),
+            max(each.hidden for each, _ in chosen),
+        )
+        # Pieces of the old shape need no compiling, so they stay unless they waste much data.
+        if (pieces.lead - lags.longest) * len(data.records) > data.ticks / 20:
+            pieces = _pieces(data, lags.longest)
+        count = members or (4 if data.ticks > _LONG else FOLDS * len(chosen))
+        parts = []
+        for (correction, penalty), own in zip(
+            chosen, np.array_split(np.arange(count), len(chosen)), strict=True
+        ):
+            start = correction.start(len(own), random)
+            trained = _train_members(correction.net, start, pieces, penalty, own % FOLDS, GRADUALLY)
+            parts.append(
+                (correction.folded(trained.params, lags, size), trained.folds, trained.errors)
+            )
+    net = narx([data.input_size, size, data.output_size], lags.inputs, lags.feedback, bypass=True)
+    trained = Trained(*jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
+    return Simulators(
+        net, _sound(trained), pieces, sorted({penalty for _, penalty in chosen}), lags
+    )
 
 
 def _fit_own(
-    data: Recorded, net: Network, max_lag: int, penalties: tuple[float, ...], members: int, key: Key
-) -> tuple[Any, ...]:
+    data: Recorded,
+    net: Network,
+    max_lag: int,
+    penalties: tuple[float, ...],
+    members: int | None,
+    key: Key,
+) -> Simulators:
     if not net.is_dynamic or (net.in_size, net.out_size) != (data.input_size, data.output_size):
         raise ValueError(
             f"net must have a state, take {data.input_size} inputs and give {data.output_size} "
@@ -150,29 +166,29 @@ def _fit_own(
 
     def start(count: int) -> Params:
         # Small weights make most loops stable, so that training starts from a finite error.
-        return jax.vmap(lambda key: net.init(key, uniform(0.3)))(
-            jax.random.split(as_key(key), count)
-        )
+        keys = jax.random.split(as_key(key), count)
+        return jax.vmap(lambda key: net.init(key, uniform(0.3)))(keys)
 
     penalty = penalties[0]
     if len(penalties) > 1:
-        penalty = search.try_penalties(
-            net, start, pieces.sample(search.SEARCH_TICKS), penalties, stages
-        ).penalty
-    trained = _train_members(net, start(members), pieces, penalty, members, stages)
-    return net, trained.params, pieces, trained.folds, penalty, None
+        penalty = search.try_penalties(net, start, pieces.sample(), penalties, stages).penalty
+    folds = np.arange(members or (4 if data.ticks > _LONG else FOLDS)) % FOLDS
+    trained = _train_members(net, start(len(folds)), pieces, penalty, folds, stages)
+    return Simulators(net, _sound(trained), pieces, [penalty], None)
 
 
 def _train_members(
-    net: Network, params: Params, pieces: Pieces, penalty: float, members: int, stages: Stages
+    net: Network, params: Params, pieces: Pieces, penalty: float, folds: np.ndarray, stages: Stages
 ) -> Trained:
-    """Train on a sample of the pieces and then on all, and drop the members that fail."""
-    penalties, folds = np.full(members, penalty), np.arange(members) % FOLDS
-    sample = pieces.sample(search.SEARCH_TICKS)
-    trained = close_loop(net, params, sample, penalties, folds, FOLDS, stages)
-    trained = close_loop(net, trained.params, pieces, penalties, folds, FOLDS, _FINAL_STAGE)
-    # In standardized units, answering with the mean has an error of about 1.
-    sound = trained.errors < min(10, 100 * np.median(trained.errors) + 1e-300)
+    """Train on a sample of the pieces, and then on them all."""
+    penalties = np.full(len(folds), penalty)
+    trained = close_loop(net, params, pieces.sample(), penalties, folds, FOLDS, stages)
+    return close_loop(net, trained.params, pieces, penalties, folds, FOLDS, _FINAL_STAGE)
+
+
+def _sound(trained: Trained) -> Trained:
+    """The members that did not blow up. Answering with the mean would have an error of about 1."""
+    sound = trained.errors <= min(10, 100 * np.median(trained.errors))
     if not sound.any():
         raise FloatingPointError(
             "Every network blew up in free run. If the system is unstable, record it under "

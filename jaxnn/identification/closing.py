@@ -75,10 +75,15 @@ def close_loop(
         return runs
 
     best = Trained(params, folds, np.full(len(trainers), np.inf))
+    settled = False
     for kappa, epochs in stages:
+        if kappa and settled:
+            continue
         runs = train(params if kappa else _better(best, params), kappa, epochs)
         params = jax.device_get(runs.params)
         errors = (train(params, 0.0, 0) if kappa else runs).validation_loss
+        # Once the measurements hardly help, smaller values of κ have nothing to add.
+        settled = bool(kappa < 1 and np.mean(errors < 1.2 * runs.validation_loss) > 0.7)
         improved = errors < best.errors
         best = Trained(
             _where(improved, params, best.params), folds, np.where(improved, errors, best.errors)

@@ -9,7 +9,6 @@ where σ is that model's error. All of this is linear, so it folds back into a p
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +19,6 @@ from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.protocol import Network
 from jaxnn.networks.recipes import mlp
-from jaxnn.networks.recurrent import narx
 from jaxnn.networks.wiring import Gain, Rescale
 from jaxnn.numerics import Params
 
@@ -75,14 +73,26 @@ class Correction:
             {"weight": draw(0, outputs, size)},
         )
 
-    def folded(self, params: Params) -> tuple[Network, Params]:
-        """The equal plain `narx`, and its stacked parameters."""
-        (inputs, outputs), sigma = self.channels, self.sigma[:, None]
+    def folded(self, params: Params, lags: Lags, hidden: int) -> Params:
+        """Stacked parameters for a plain `narx` with these or more delays and neurons."""
         first, last, bypass = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
-        layers: Any = (
-            {"weight": first["weight"] @ self.whitening, "bias": first["bias"]},
-            {"weight": sigma * last["weight"], "bias": self.sigma * last["bias"] + self.offset},
-            {"weight": self.arx + _BYPASS_GAIN * sigma * bypass["weight"] @ self.whitening},
+        sigma, neurons = self.sigma[:, None], np.eye(self.hidden, hidden)
+        taps = np.equal.outer(self._tap_numbers(self.lags), self._tap_numbers(lags))
+        linear = self.arx + _BYPASS_GAIN * sigma * bypass["weight"] @ self.whitening
+        return (
+            {
+                "weight": neurons.T @ first["weight"] @ self.whitening @ taps,
+                "bias": first["bias"] @ neurons,
+            },
+            {
+                "weight": sigma * last["weight"] @ neurons,
+                "bias": self.sigma * last["bias"] + self.offset,
+            },
+            {"weight": linear @ taps},
         )
-        sizes = [inputs, self.hidden, outputs]
-        return narx(sizes, self.lags.inputs, self.lags.feedback, bypass=True), layers
+
+    def _tap_numbers(self, lags: Lags) -> list[int]:
+        """A number for each tap that is the same in every set of delays."""
+        inputs, outputs = self.channels
+        of_u = [delay * inputs + c for delay in lags.inputs for c in range(inputs)]
+        return of_u + [-delay * outputs + c for delay in lags.feedback for c in range(outputs)]

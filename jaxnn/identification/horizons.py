@@ -5,41 +5,67 @@ import functools
 import jax
 import numpy as np
 
-from jaxnn.identification.pieces import Pieces
+from jaxnn.identification.closing import Trained
+from jaxnn.identification.pieces import FOLDS, Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.networks.simulators import memory_length, steered
-from jaxnn.numerics import Params
 
-_MOST_RUNS = 256
-_MOST_TICKS = 200_000
+_SHORT_RUN = 32
+_TICKS_TO_RUN = 100_000
+_FEWEST_ERRORS = 100
+_BLOWN_UP = 10  # standard deviations of the output
 
 
 def errors_ahead(
-    net: Network, params: Params, pieces: Pieces, member_folds: np.ndarray, folds: int
-) -> list[np.ndarray]:
-    """Scaled errors, (count, outputs), for 1, 2, 3 to 4, 5 to 8, ... ticks after a measurement."""
-    lead, length = pieces.lead, pieces.y.shape[1] - pieces.lead
+    net: Network, trained: Trained, pieces: Pieces
+) -> tuple[Trained, list[np.ndarray]]:
+    """Start free runs all over the records.
+
+    Returns:
+        The members that never blew up, unless most did; and scaled errors, (count, outputs), for
+        1, 2, 3 to 4, 5 to 8, ... ticks after the last measurement.
+    """
+    length, steerable = pieces.y.shape[1] - pieces.lead, memory_length(net) is not None
     longest = min(length, 4 * pieces.horizon) if pieces.horizon else length
-    found: list[list[np.ndarray]] = [[] for _ in range((longest - 1).bit_length() + 1)]
-    steerable = memory_length(net) is not None
     # Many short runs measure the first ticks, and fewer long ones the rest.
-    for span in {min(longest, 32), longest} if steerable else {length}:
-        count = int(
-            np.clip(_MOST_TICKS // (lead + span), 1, 8 * _MOST_RUNS if span <= 32 else _MOST_RUNS)
-        )
-        origins = np.argwhere(pieces.stretch[:, lead : None if steerable else lead + 1] >= 0)
-        piece, first = origins[np.unique(np.linspace(0, len(origins) - 1, count).astype(int))].T
-        tick = first[:, None] + np.arange(lead + span)
-        where = piece[:, None], np.minimum(tick, lead + length - 1)
-        pull = np.broadcast_to(np.arange(lead + span) < lead, tick.shape)
-        x = np.concatenate([pieces.u[where], pieces.y[where], pull[..., None]], axis=2)
-        ahead = np.ceil(np.log2(np.arange(1, span + 1))).astype(int)
-        for member, fold in enumerate(member_folds):
-            own = jax.tree.map(functools.partial(np.take, indices=member, axis=0), params)
-            errors = (np.asarray(steered(net).simulate(own, x)[1]) - pieces.y[where])[:, lead:]
-            held = (pieces.held_out(fold, folds)[where] & (tick < lead + length))[:, lead:]
-            held &= np.isfinite(errors).all(axis=2)
-            for index, pool in enumerate(found):
-                pool.append(errors[held & (ahead == index if steerable else True)])
-    pools = [np.concatenate(pool) for pool in found]
-    return pools if steerable else pools[:1]
+    spans = sorted({min(longest, _SHORT_RUN), longest}) if steerable else [length]
+    runs = [_runs(net, trained, pieces, span, steerable) for span in spans]
+    errors, ahead, fold = (np.concatenate(parts, axis=-1) for parts in zip(*runs, strict=True))
+
+    steady = np.all(np.abs(errors) < _BLOWN_UP, axis=(1, 2))
+    if 2 * steady.sum() >= len(steady):
+        trained, errors = trained.select(steady), errors[steady]
+    held = [(each, fold == each) for each in np.unique(trained.folds)]
+    sizes = np.hstack(
+        [np.median(errors[trained.folds == each][..., where], axis=0) for each, where in held]
+    )
+    sizes = np.nan_to_num(sizes.T, nan=_BLOWN_UP).clip(-_BLOWN_UP, _BLOWN_UP)
+    if not steerable:
+        return trained, [sizes]
+    doublings = np.ceil(np.log2(np.concatenate([ahead[where] for _, where in held])))
+    pools: list[np.ndarray] = []
+    for doubling in range(int(doublings.max()) + 1):
+        pool = sizes[doublings == doubling]
+        pools.append(pool if len(pool) >= _FEWEST_ERRORS else np.concatenate([*pools[-1:], pool]))
+    return trained, pools
+
+
+def _runs(
+    net: Network, trained: Trained, pieces: Pieces, span: int, anywhere: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each simulated tick: errors (members, outputs, ticks), its distance ahead, its fold."""
+    lead, end = pieces.lead, pieces.y.shape[1]
+    origins = np.argwhere(pieces.stretch[:, lead : None if anywhere else lead + 1] >= 0)
+    count = min(len(origins), max(1, _TICKS_TO_RUN // (lead + span)))
+    piece, first = origins[np.linspace(0, len(origins) - 1, count).astype(int)].T
+    tick = first[:, None] + np.arange(lead + span)
+    where, ahead = (piece[:, None], np.minimum(tick, end - 1)), tick - first[:, None] - lead + 1
+    x = np.concatenate([pieces.u[where], pieces.y[where], (ahead < 1)[..., None]], axis=2)
+    counted = (ahead >= 1) & (tick < end) & (pieces.stretch[where] >= 0)
+
+    def errors(member: int) -> np.ndarray:
+        params = jax.tree.map(functools.partial(np.take, indices=member, axis=0), trained.params)
+        return (np.asarray(steered(net).simulate(params, x)[1]) - pieces.y[where])[counted].T
+
+    every = np.stack([errors(member) for member in range(len(trained.folds))])
+    return every, ahead[counted], pieces.stretch[where][counted] % FOLDS

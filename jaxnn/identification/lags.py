@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 _MOST_ROWS = 20_000
-_LOW_ORDERS = (2, 3, 5)
+_LOW_ORDERS = (2, 3, 5, 9)
 _MOST_SPARSE_TERMS = 16
 
 Record = tuple[np.ndarray, np.ndarray]
@@ -23,6 +23,11 @@ class Lags:
     @property
     def longest(self) -> int:
         return max(self.inputs + self.feedback)
+
+    @classmethod
+    def union(cls, several: list["Lags"]) -> "Lags":
+        inputs, feedback = zip(*((each.inputs, each.feedback) for each in several), strict=True)
+        return cls(*(tuple(sorted(set().union(*delays))) for delays in (inputs, feedback)))
 
     def regression(self, records: list[Record]) -> tuple[np.ndarray, np.ndarray]:
         """The taps, in the network's order, and the outputs, for a bounded sample of the ticks."""
@@ -122,7 +127,7 @@ def candidate_lags(records: list[Record], max_lag: int) -> list[Lags]:
 
     def after_dead_time(n: int) -> set[int]:
         # A response that starts faintly is found late, so begin one tick earlier.
-        return {delay for dead in first for delay in range(max(0, dead - 1), dead + n)}
+        return {delay for dead in first for delay in range(max(0, dead - 1), max(1, dead) + n)}
 
     found = [lags(after_dead_time(n), set(range(1, n + 1))) for n in _LOW_ORDERS]
     window = set(range(min(first, default=0), last + 1))

@@ -14,6 +14,8 @@ from jaxnn.training.problem import Problem
 
 FOLDS = 8
 _LONGEST_PIECE = 4096
+_SHORT = 2500
+_SAMPLE_TICKS = 12_000
 _STRETCHES = 16
 _LONGEST_STRETCH = 512
 
@@ -51,9 +53,14 @@ class Pieces:
         u, y, stretch = map(np.stack, zip(*pieces, strict=True))
         return cls(u, y, stretch, lead, horizon)
 
-    def sample(self, ticks: int) -> "Pieces":
-        """Evenly spread pieces with about so many ticks in all."""
-        count = min(len(self.y), max(1, round(ticks / self.y.shape[1])))
+    @property
+    def is_short(self) -> bool:
+        """Whether there is so little data that held-out errors are noisy, and training is cheap."""
+        return self.stretch.size < _SHORT
+
+    def sample(self) -> "Pieces":
+        """Evenly spread pieces, enough to compare networks on."""
+        count = min(len(self.y), max(1, round(_SAMPLE_TICKS / self.y.shape[1])))
         kept = ((np.arange(count) + 0.5) * len(self.y) / count).astype(int)
         stretch = self.stretch[kept]
         numbers = np.unique(np.append(stretch, -1))

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from jaxnn.checks import column_names
+from jaxnn.identification.closing import Trained
 from jaxnn.identification.horizons import errors_ahead
 from jaxnn.identification.lags import Lags, Record
-from jaxnn.identification.pieces import FOLDS, Pieces
+from jaxnn.identification.pieces import Pieces
 from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.intervals import ErrorSample
@@ -19,10 +20,19 @@ from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network
 from jaxnn.networks.simulators import Median
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import Params
 
 FEWEST_TICKS = 40
-_FEWEST_ERRORS = 100
+
+
+@dataclass(frozen=True)
+class Simulators:
+    """Trained members of one network, and what they were trained on and with."""
+
+    net: Network
+    trained: Trained
+    pieces: Pieces
+    penalties: list[float]
+    lags: Lags | None
 
 
 @dataclass(frozen=True)
@@ -84,35 +94,23 @@ class Recorded:
                 "are needed. If rows are channels, transpose; otherwise record more."
             )
 
-    def model(
-        self,
-        net: Network,
-        params: Params,
-        pieces: Pieces,
-        folds: np.ndarray,
-        penalty: float,
-        lags: Lags | None,
-    ) -> DynamicModel:
-        """The model made of these members, each of which held out one of the `folds`."""
-        gain, members = np.array(self.output_scaling.gain), len(folds)
-        first, *later = (
-            errors * gain for errors in errors_ahead(net, params, pieces, folds, FOLDS)
-        )
-        pools = [first]
-        for errors in later:
-            pools.append(
-                errors if len(errors) >= _FEWEST_ERRORS else np.concatenate([pools[-1], errors])
-            )
+    def model(self, fitted: Simulators) -> DynamicModel:
+        """The model in the caller's units, with its held-out errors."""
+        net, pieces, lags = fitted.net, fitted.pieces, fitted.lags
+        trained, scaled_errors = errors_ahead(net, fitted.trained, pieces)
+        members, params = len(trained.folds), trained.params
+        pools = [errors * self.output_scaling.gain for errors in scaled_errors]
         one_step, free_run = (
             ", ".join(f"{size:.4g}" for size in np.sqrt(np.mean(errors**2, axis=0)))
-            for errors in (first, np.concatenate(pools[-2:]))
+            for errors in (pools[0], np.concatenate(pools[-2:]))
         )
+        past_length = lags.longest if lags else pieces.lead
         summary = (
             f"{self._equation(lags) if lags else net.outline()[0]}\n"
-            f"The median of {members} networks of {net.parameter_count} parameters, with penalty "
-            f"{penalty:g}, fitted to {self.ticks:,} ticks. It needs {pieces.lead} ticks of past.\n"
-            f"RMSE of single members on held-out stretches: {one_step} one step ahead, "
-            f"{free_run} in free run."
+            f"The median of {members} networks of {net.parameter_count} parameters (penalty "
+            f"{' or '.join(f'{each:g}' for each in fitted.penalties)}), fitted to "
+            f"{self.ticks:,} ticks. It needs {past_length} ticks of past.\n"
+            f"RMSE on held-out stretches: {one_step} one step ahead, {free_run} in free run."
         )
         return DynamicModel(
             Chain([Ensemble(net, members, average=False), Median(members, self.output_size)]),
@@ -123,7 +121,7 @@ class Recorded:
             output_names=self.output_names,
             summary=summary,
             flat=self.flat,
-            past_length=pieces.lead,
+            past_length=past_length,
             reach=max(
                 1.0, *(float(np.abs(each).max(initial=0)) for pair in self.records for each in pair)
             ),

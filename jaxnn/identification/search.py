@@ -1,5 +1,6 @@
 """Choose the delays, the size and the penalty by free-run error on held-out stretches."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,10 +13,11 @@ from jaxnn.identification.pieces import Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params
 
-PENALTIES = (0.1, 3.0, 100.0)
-SEARCH_TICKS = 12_000
+PENALTIES = (0.1, 3.0)
 _USUAL_HIDDEN = 8
-_STEP_WORK = 2e8  # weights² x ticks: above this, fewer folds are tried
+_FOLDS = 4
+_CLOSE_TO_BEST = 1.25
+_MOST_FINALISTS = 3
 
 Start = Callable[[int], Params]
 """Draws the stacked starting parameters of so many members."""
@@ -33,16 +35,15 @@ def try_penalties(
     net: Network, start: Start, pieces: Pieces, penalties: tuple[float, ...], stages: Stages
 ) -> Trial:
     """Train `net` with each penalty on the same folds."""
-    tried = 4 if net.parameter_count**2 * pieces.stretch.size < _STEP_WORK else 2
-    each = np.repeat(penalties, tried)
-    folds = np.tile(np.arange(tried), len(penalties))
-    errors = close_loop(net, start(len(each)), pieces, each, folds, 4, stages).errors
+    tried = _FOLDS if pieces.is_short else _FOLDS // 2
+    each, folds = np.repeat(penalties, tried), np.tile(np.arange(tried), len(penalties))
+    errors = close_loop(net, start(len(each)), pieces, each, folds, _FOLDS, stages).errors
     # Judged by ratios, one unlucky member does not outweigh the rest, as it will not in a median.
     typical = np.exp(np.log(np.clip(errors, 1e-300, 1e3)).reshape(-1, tried).mean(axis=1) / 2)
     return Trial(float(typical.min()), penalties[int(typical.argmin())])
 
 
-def search_narx(
+def finalists(
     records: list[Record],
     pieces: Pieces,
     candidates: list[Lags],
@@ -50,21 +51,31 @@ def search_narx(
     penalties: tuple[float, ...],
     random: np.random.Generator,
     report: Callable[[], object],
-) -> tuple[Correction, float]:
-    """The best delays at the usual size, then the best size for them; and the best penalty."""
+) -> list[tuple[Correction, float]]:
+    """The best network with its penalty, and those that the held-out error cannot tell from it.
 
-    def trial(lags: Lags, hidden: int) -> tuple[Correction, Trial]:
+    All delays are tried at the usual size, and the best of them at a second size.
+    """
+    if len(candidates) == len(penalties) == 1 and hidden:
+        return [(Correction.of(records, candidates[0], hidden), penalties[0])]
+    trials: list[tuple[Correction, Trial]] = []
+
+    def try_out(lags: Lags, hidden: int) -> None:
         correction = Correction.of(records, lags, hidden)
-        found = try_penalties(
-            correction.net, lambda n: correction.start(n, random), pieces, penalties, GRADUALLY
+        start = functools.partial(correction.start, random=random)
+        trials.append(
+            (correction, try_penalties(correction.net, start, pieces, penalties, GRADUALLY))
         )
+        trials.sort(key=lambda pair: pair[1].error)
         report()
-        return correction, found
 
-    trials = [trial(lags, hidden or _USUAL_HIDDEN) for lags in candidates]
-    best = candidates[int(np.argmin([found.error for _, found in trials]))]
+    for lags in candidates:
+        try_out(lags, hidden or _USUAL_HIDDEN)
     if hidden is None:
-        roomy = pieces.stretch.size > 200 * (len(best.inputs) + len(best.feedback))
-        trials.append(trial(best, 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2))
-    correction, found = min(trials, key=lambda pair: pair[1].error)
-    return correction, found.penalty
+        best = trials[0][0]
+        roomy = pieces.stretch.size > 200 * len(best.whitening)
+        try_out(best.lags, 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2)
+    limit, most = _CLOSE_TO_BEST * trials[0][1].error, _MOST_FINALISTS if pieces.is_short else 1
+    return [
+        (correction, trial.penalty) for correction, trial in trials[:most] if trial.error <= limit
+    ]

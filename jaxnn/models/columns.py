@@ -130,13 +130,16 @@ def _checked_rank(name: str, values: np.ndarray) -> np.ndarray:
     return values
 
 
+def _title(name: str, column: "pd.Series[Any]") -> str:
+    label = repr(column.name) if isinstance(column.name, str) else column.name
+    return f"Column {label} of {name}"
+
+
 def _refuse(name: str, column: "pd.Series[Any]", rows: Any, problem: str) -> ValueError:
     row = int(np.argmax(np.asarray(rows)))
     value, label = column.iloc[[row]].tolist()[0], column.index[row]
     index = "" if label == row else f" (index {label})"
-    return ValueError(
-        f"Column {column.name!r} of {name} holds {value!r} at row {row}{index}{problem}"
-    )
+    return ValueError(f"{_title(name, column)} holds {value!r} at row {row}{index}{problem}")
 
 
 def _refuse_gaps(name: str, column: "pd.Series[Any]") -> None:
@@ -165,7 +168,7 @@ def _categories(name: str, column: "pd.Series[Any]") -> tuple[Any, ...] | None:
     values = sorted(map(_category, column.unique().tolist()), key=str)
     if len(values) > MAX_CATEGORIES:
         raise ValueError(
-            f"Column {column.name!r} of {name} has {len(values):,} categories, and the limit is "
+            f"{_title(name, column)} has {len(values):,} categories, and the limit is "
             f"{MAX_CATEGORIES:,}. Merge the rare ones, or drop it."
         )
     return tuple(values)

@@ -14,17 +14,32 @@ _MOST_KEPT = 2000
 
 @dataclass(frozen=True)
 class ErrorSample:
-    """The sorted sizes of some errors, a row for each, with a column for each output."""
+    """The sizes of some errors.
+
+    Attributes:
+        sizes: A row for each error, in rising order, with a column for each output.
+        usual: For each output, the members' variance above which intervals widen.
+    """
 
     sizes: tuple[tuple[float, ...], ...]
+    usual: tuple[float, ...]
 
     @classmethod
-    def of(cls, errors: np.ndarray, weight: np.ndarray | None = None) -> "ErrorSample":
-        """A sample, of bounded length, that stands for `errors`, (rows, outputs)."""
+    def of(cls, errors: np.ndarray, weight: Any = None, variance: Any = 0.0) -> "ErrorSample":
+        """A sample, of bounded length, that stands for `errors`, (rows, outputs).
+
+        `variance` is that of an ensemble's members at each row, if the errors are single members'.
+        """
+        square = np.average(errors**2, axis=0, weights=weight)
+        disagreement = np.average(np.broadcast_to(variance, errors.shape), axis=0, weights=weight)
+        # A mean errs less than its members, by their variance (Krogh and Vedelsby 1995).
+        usual = np.maximum(square - disagreement, square / 4)
+        scores = np.abs(errors) * np.sqrt(usual / np.where(square > 0, square, 1))
+        scores /= _widening(variance, usual)
         count = min(len(errors), _MOST_KEPT)
         levels = (np.arange(count) + 0.5) / count
-        sizes = np.quantile(np.abs(errors), levels, axis=0, method="inverted_cdf", weights=weight)
-        return cls(tuple(map(tuple, sizes.tolist())))
+        sizes = np.quantile(scores, levels, axis=0, method="inverted_cdf", weights=weight)
+        return cls(tuple(map(tuple, sizes.tolist())), tuple(usual.tolist()))
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
@@ -42,19 +57,21 @@ class ErrorSample:
                 f"level={level} is more than {len(sizes)} held-out errors can vouch for. Use at "
                 f"most {np.floor(1e4 * len(sizes) / (len(sizes) + 1)) / 1e4}."
             )
-        usual = np.mean(sizes**2, axis=0)
-        excess = variance / np.where(usual > 0, usual, np.inf)
-        return sizes[rank - 1] * np.sqrt(np.maximum(1, excess))
+        return sizes[rank - 1] * _widening(variance, np.array(self.usual))
+
+
+def _widening(variance: Any, usual: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(1, variance / np.where(usual > 0, usual, np.inf)))
 
 
 def half_width_ahead(errors: Sequence[ErrorSample], ticks: int, level: float) -> np.ndarray:
     """Half widths 1 to `ticks` ahead, (ticks, outputs), from errors up to 1, 2, 4, ... ahead.
 
-    A band never narrows. Past the longest run measured, it keeps growing as it last did.
+    Past the longest run measured, a band that was still growing goes on as it last did.
     """
     if not errors:
         raise ValueError("This model holds no measured errors, so it cannot give a band.")
-    widths = np.maximum.accumulate([sample.half_width(level) for sample in errors])
+    widths = np.array([sample.half_width(level) for sample in errors])
     doublings = np.log2(np.arange(1, ticks + 1))[:, None]
     growth = np.clip(widths[-1] / np.maximum(widths[max(-2, -len(widths))], 1e-300), 1, 2)
     known = widths[np.minimum(np.ceil(doublings[:, 0]).astype(int), len(widths) - 1)]

@@ -37,6 +37,11 @@ class _Result:
             return jax.device_put(self._view(self._population.state.kept))
 
     @property
+    def last_params(self) -> Params:
+        """The parameters after the last epoch, whether or not it was the best."""
+        return self._view(self._population.state.params)
+
+    @property
     def history(self) -> dict[str, np.ndarray]:
         """For each epoch, the "loss" met during it and the "validation_loss" after it."""
         return self._view(self._population.history)
