@@ -3,14 +3,17 @@
 import importlib
 from types import ModuleType
 
-from jaxnn import initializers, losses, tasks, training, transfer
-from jaxnn.comparison import *  # noqa: F403
+from jaxnn import initializers, losses, properties, tasks, training, transfer
+from jaxnn.comparison.calls import compare_initializers, load_study, sweep_scale
+from jaxnn.comparison.data import Dataset
+from jaxnn.comparison.report import Report
 from jaxnn.fitting.calls import fit_classifier, fit_regressor
+from jaxnn.identification.calls import fit_dynamics
 from jaxnn.models.classifier import Classifier
 from jaxnn.models.combining import combine, neuron
+from jaxnn.models.dynamic import DivergenceError, DynamicModel
 from jaxnn.models.model import Model
 from jaxnn.models.regressor import Regressor
-from jaxnn.networks import *  # noqa: F403
 from jaxnn.networks.diagrams import (
     delay,
     feedback,
@@ -20,18 +23,19 @@ from jaxnn.networks.diagrams import (
     side_by_side,
     tapped_delay,
 )
+from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.protocol import Network
-from jaxnn.networks.recipes import mlp
+from jaxnn.networks.radial import Radial
+from jaxnn.networks.recipes import mlp, perceptron, rbf
 from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
 from jaxnn.networks.wiring import Gain, Select
-from jaxnn.properties import *  # noqa: F403
+from jaxnn.properties.diagnosis import diagnose
+from jaxnn.properties.search import check_initializer, check_initializers
 from jaxnn.storage import load, save
 from jaxnn.training.calls import train, train_many
 from jaxnn.training.gradient import Optax
 from jaxnn.training.perceptron import PerceptronRule
-from jaxnn.identification.calls import fit_dynamics
-from jaxnn.models.dynamic import DivergenceError, DynamicModel
 from jaxnn.training.results import Run, Runs
 from jaxnn.training.second_order.bayesian import BayesianRegularization
 from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
@@ -40,38 +44,51 @@ __all__ = [
     "Activation",
     "BayesianRegularization",
     "Classifier",
+    "Dataset",
     "Dense",
+    "DivergenceError",
+    "DynamicModel",
     "Gain",
+    "Graph",
     "LevenbergMarquardt",
     "Model",
     "Network",
     "Optax",
     "PerceptronRule",
+    "Radial",
     "Regressor",
+    "Report",
     "Run",
-    "DivergenceError",
-    "DynamicModel",
-    "fit_dynamics",
     "Runs",
     "Select",
+    "check_initializer",
+    "check_initializers",
     "combine",
+    "compare_initializers",
     "delay",
+    "diagnose",
     "elman",
     "feedback",
     "fit_classifier",
+    "fit_dynamics",
     "fit_regressor",
     "initializers",
     "integrator",
     "load",
+    "load_study",
     "losses",
     "mlp",
     "narx",
     "neuron",
     "parallel",
+    "perceptron",
+    "properties",
+    "rbf",
     "recurrent_layer",
     "save",
     "series",
     "side_by_side",
+    "sweep_scale",
     "tapped_delay",
     "tasks",
     "time_delay",

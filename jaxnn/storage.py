@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import secrets
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxnn import transfer
+from jaxnn.files import written_whole
 from jaxnn.models.columns import Columns
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.model import Model
@@ -34,18 +34,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         )
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": VERSION, "model": _encode(model, arrays)}
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it first.")
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with written_whole(path) as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def load(path: str | os.PathLike[str], like: Network | None = None) -> Any:
@@ -56,7 +46,7 @@ def load(path: str | os.PathLike[str], like: Network | None = None) -> Any:
         like: If the model holds functions or kinds of network of your own: the network as you
             built it, from which they are taken.
     """
-    with open(path, "rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
@@ -88,7 +78,8 @@ def load(path: str | os.PathLike[str], like: Network | None = None) -> Any:
 
 def _own_classes() -> dict[str, type]:
     """The classes that a file may name."""
-    found, pending = [Columns, ErrorSample], [Block, Model]
+    found: list[type] = [Columns, ErrorSample]
+    pending: list[type] = [Block, Model]
     while pending:
         found.append(kind := pending.pop())
         pending += kind.__subclasses__()

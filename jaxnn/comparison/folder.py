@@ -3,21 +3,20 @@
 A file gets its name only once it is whole, so a kill at any moment leaves a folder that resumes.
 """
 
-import contextlib
 import dataclasses
 import json
 import os
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnn.comparison.outcomes import Design, Outcome, Piece, pieces
+from jaxnn.files import written_whole
 
 FORMAT = 1
-_UNFINISHED = ".unfinished"
 
 
 class Folder:
@@ -38,13 +37,16 @@ class Folder:
                 )
             return
         if self.path.exists() and (
-            self.path.is_file() or any(not f.name.startswith(".") for f in self.path.iterdir())
+            self.path.is_file()
+            or any(not f.name.startswith((".", self._index.name)) for f in self.path.iterdir())
         ):
             raise ValueError(f"{self.path} holds something else. Choose a new or empty folder.")
+        if jax.process_index() > 0:
+            return
         self.path.mkdir(parents=True, exist_ok=True)
         settings = [dataclasses.asdict(design) for design in designs]
         index = {"format": FORMAT, "fingerprint": fingerprint, "settings": settings}
-        with _written_whole(self._index) as file:
+        with written_whole(self._index) as file:
             file.write(json.dumps(index, indent=1, ensure_ascii=False).encode())
 
     def read_index(self) -> tuple[list[Design], dict[str, str]]:
@@ -66,9 +68,11 @@ class Folder:
         return {p: _load(self._file(p)) for p in pieces(designs) if self._file(p).exists()}
 
     def write(self, piece: Piece, outcome: Outcome) -> None:
-        """Keep a piece."""
+        """Keep a piece. Of several processes, only the first writes."""
+        if jax.process_index() > 0:
+            return
         arrays: dict[str, Any] = outcome
-        with _written_whole(self._file(piece)) as file:
+        with written_whole(self._file(piece)) as file:
             np.savez_compressed(file, **arrays)
 
     def _file(self, piece: Piece) -> Path:
@@ -81,16 +85,3 @@ def _load(path: Path) -> Outcome:
             return dict(arrays)
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} is damaged. Delete it, and run the study again.") from error
-
-
-@contextlib.contextmanager
-def _written_whole(path: Path) -> Iterator[IO[bytes]]:
-    draft = path.with_name(f".{path.name}.{os.getpid()}{_UNFINISHED}")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

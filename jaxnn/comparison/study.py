@@ -1,8 +1,5 @@
 """A study that is ready to train, piece by piece."""
 
-import contextlib
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jax
@@ -16,8 +13,6 @@ from jaxnn.initializers.protocol import Initializer
 from jaxnn.progress import progress_bar
 from jaxnn.training.calls import train_population
 from jaxnn.training.results import Run, Runs
-
-_INTERRUPTED = "Training was interrupted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,24 +60,9 @@ class Study:
     def _outcome(self, piece: Piece, progress: bool) -> Outcome:
         setting = self.settings[piece.setting]
         fold = setting.fold(piece.split)
-        with _interruptible():
-            runs = self._train(piece, fold, self.arms, setting.rates, progress)
+        runs = self._train(piece, fold, self.arms, setting.rates, progress)
+        if runs.interrupted:
+            raise KeyboardInterrupt  # Half-trained arms do not compare.
         scores = score_runs(setting, self.designs[piece.setting], fold, runs)
         axes = len(self.arms), max(1, len(setting.rates)), len(piece.seeds)
         return {name: values.reshape(axes + values.shape[1:]) for name, values in scores.items()}
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """Training turns Ctrl-C into a warning. Turn it back: half-trained arms do not compare.
-
-    The members' status would not do, since all may finish while training winds down.
-    """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", _INTERRUPTED)
-        try:
-            yield
-        except UserWarning as warning:
-            if not str(warning).startswith(_INTERRUPTED):
-                raise
-            raise KeyboardInterrupt from None

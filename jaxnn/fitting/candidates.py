@@ -85,9 +85,11 @@ def _affordable(net: Network, rows: int) -> bool:
 def _first_order(net: Network, rows: int, trainer: Trainer | None, epochs: int | None) -> Candidate:
     batch_size = 64 if rows < 2000 else 128 if rows < 50_000 else 256
     batches = math.ceil(rows / batch_size)
-    epochs = epochs or max(5, min(500, math.ceil(100 * math.sqrt(rows) / batches)))
+    epochs = epochs or max(
+        5, min(600, math.ceil((150 if rows < 2000 else 200) * math.sqrt(rows) / batches))
+    )
     rate = min(0.03, 2.2 / math.sqrt(net.parameter_count))
     own = Optax(
-        annealed_adamw, learning_rate=rate, weight_decay=0.03, steps=float(epochs * batches)
+        annealed_adamw, learning_rate=rate, weight_decay=0.001 / rate, steps=float(epochs * batches)
     )
     return Candidate(net, trainer or own, epochs, batch_size)

@@ -1,13 +1,15 @@
 """Join the trained candidates into one network, weighted by their held-out outputs."""
 
+import functools
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 from jaxnn.fitting import stacking
 from jaxnn.fitting.cross_training import Trained
+from jaxnn.models.rows import map_rows
 from jaxnn.networks.combinators import Branch
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network
@@ -55,11 +57,7 @@ def form_committee(
         losses = [weight @ whole.loss.per_example(each.T, targets.T) for each in outputs]
         best = trained[index := int(np.argmin(losses))]
         weights = np.eye(len(trained))[index] * weigh(outputs[[index]], targets, weight)
-        # The members are judged on all the rows, since one fold may be easier than another.
-        net, params = (
-            best.net,
-            best.member(int(np.argmin(_costs(whole.replace(net=best.net), best.params)))),
-        )
+        net, params = best.net, _best_member(whole, best)
     else:
         weights = weigh(outputs, targets, weight)
         net, params = _mixed(trained, weights / weights.sum())
@@ -82,7 +80,8 @@ def _usable(candidates: Iterable[Trained]) -> list[Trained]:
     """Those that did not diverge. After Ctrl-C no more are trained."""
     usable: list[Trained] = []
     for each in candidates:
-        if each.ends[Status.INTERRUPTED]:
+        if each.interrupted:
+            warnings.warn("Fitting was interrupted. The model holds what was done.", stacklevel=5)
             return [*usable, each]
         if not each.ends[Status.DIVERGED]:
             usable.append(each)
@@ -91,9 +90,11 @@ def _usable(candidates: Iterable[Trained]) -> list[Trained]:
     return usable
 
 
-@jax.jit
-def _costs(whole: Problem, stacked: Params) -> jax.Array:
-    return jax.lax.map(whole.evaluate, stacked)
+def _best_member(whole: Problem, trained: Trained) -> Params:
+    """Members are judged on all the rows, since one fold may be easier than another."""
+    members = [trained.member(index) for index in range(trained.ends.total())]
+    outputs = (map_rows(functools.partial(trained.net.apply, each), whole.x) for each in members)
+    return members[int(np.argmin([whole.cost_of(each.T) for each in outputs]))]
 
 
 def _mixed(trained: list[Trained], shares: np.ndarray) -> tuple[Network, Params]:

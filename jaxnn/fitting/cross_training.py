@@ -36,6 +36,7 @@ class Trained:
     net: Network
     params: Params
     ends: Counter[Status]
+    interrupted: bool
     account: str
 
     def member(self, index: int) -> Params:
@@ -78,7 +79,7 @@ def cross_train(
 
     runs = train(candidate.epochs)
     ends = Counter(runs.status)
-    if own is None or ends[Status.INTERRUPTED]:
+    if own is None or runs.interrupted:
         params, epochs = jax.device_get(runs.params), runs.best_epoch
     else:
         if (best := _best_common_epoch(runs)) < runs.epochs.max():
@@ -87,7 +88,8 @@ def cross_train(
                 Status.EARLY_STOP if end == Status.EPOCH_LIMIT else end for end in runs.status
             )
         params, epochs = runs.last_params, runs.epochs
-    return Trained(candidate.net, params, ends, _account(candidate, runs, epochs, ends))
+    account = _account(candidate, runs, epochs, ends)
+    return Trained(candidate.net, params, ends, runs.interrupted, account)
 
 
 def _best_common_epoch(runs: Runs) -> int:
@@ -107,4 +109,5 @@ def _account(candidate: Candidate, runs: Runs, epochs: np.ndarray, ends: Counter
     parts = [shape, candidate.trainer.name, f"{np.median(epochs):.0f} epochs"]
     if (gamma := runs.details.get("effective_parameters")) is not None:
         parts.append(f"{np.median(gamma):.0f} effective parameters")
-    return f"{', '.join(parts)}; stopped by {', '.join(f'{end} ({n})' for end, n in ends.most_common())}"
+    reasons = ", ".join(f"{end} ({count})" for end, count in ends.most_common())
+    return f"{', '.join(parts)}; stopped by {reasons}"

@@ -19,6 +19,7 @@ from jaxnn.networks.recurrent import narx
 from jaxnn.networks.simulators import memory_length
 from jaxnn.numerics import Key, Params, as_key, numpy_generator
 from jaxnn.progress import progress_bar
+from jaxnn.training.tiles import local_devices
 
 MAX_LAG = 1000
 _SHORTEST_HORIZON = 20
@@ -74,7 +75,7 @@ def fit_dynamics(
     random = numpy_generator(key)
 
     # A fast-sampled system lives in the last digits of its samples. A TPU has no float64.
-    with jax.enable_x64(jax.default_backend() != "tpu"):
+    with jax.enable_x64(local_devices()[0].platform != "tpu"):
         if net is None:
             candidates = _lags(data, max_lag, input_delays, feedback_delays)
             fitted = _fit_narx(data, candidates, hidden, penalties, members, random, progress)

@@ -19,13 +19,12 @@ from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs
 from jaxnn.training.second_order.damped_step import NormalEquations
 from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
-from jaxnn.training.status import Status
 
 Stages = tuple[tuple[float, int], ...]
 """κ and the most epochs for each stage."""
 
 GRADUALLY: Stages = ((1.0, 20), (0.2, 10), (0.02, 10), (1e-3, 10), (1e-5, 10), (0.0, 40))
-_PATIENCE = 12
+_PATIENCE = 25
 
 
 class NoiseScaled(LevenbergMarquardt):
@@ -70,7 +69,7 @@ def close_loop(
         each = [pieces.problems(net, kappa, fold, fold_count, dtype) for fold in folds]
         job = Job(each[0][0], epochs, None, each[0][1], _PATIENCE)
         runs = train_from(job, trainers, params, each)
-        if (runs.status == Status.INTERRUPTED).any():
+        if runs.interrupted:
             raise KeyboardInterrupt
         return runs
 

@@ -22,8 +22,6 @@ from jaxnn.networks.recipes import mlp
 from jaxnn.networks.wiring import Gain, Rescale
 from jaxnn.numerics import Params
 
-_BYPASS_GAIN = 10  # The weight penalty then holds the linear part 100 times more loosely.
-
 
 @dataclass(frozen=True)
 class Correction:
@@ -55,7 +53,7 @@ class Correction:
         (inputs, outputs), size = self.channels, len(self.whitening)
         lines = [TappedDelay(inputs, self.lags.inputs)] if inputs else []
         taps = side_by_side(*lines, TappedDelay(outputs, self.lags.feedback))
-        bypass = series(Dense(size, outputs, bias=False), Rescale(np.zeros(outputs), _BYPASS_GAIN))
+        bypass = Dense(size, outputs, bias=False)
         learned = parallel(mlp([size, self.hidden, outputs]), bypass, merge="sum")
         correction = series(Gain(self.whitening), learned, Rescale(0, self.sigma, self.offset))
         return feedback(series(taps, parallel(Gain(self.arx), correction, merge="sum")))
@@ -78,7 +76,7 @@ class Correction:
         first, last, bypass = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
         sigma, neurons = self.sigma[:, None], np.eye(self.hidden, hidden)
         taps = np.equal.outer(self._tap_numbers(self.lags), self._tap_numbers(lags))
-        linear = self.arx + _BYPASS_GAIN * sigma * bypass["weight"] @ self.whitening
+        linear = self.arx + sigma * bypass["weight"] @ self.whitening
         return (
             {
                 "weight": neurons.T @ first["weight"] @ self.whitening @ taps,

@@ -16,6 +16,7 @@ from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network, State
 from jaxnn.networks.simulators import memory_length, steered
 from jaxnn.numerics import precision_of
+from jaxnn.programs import jit_per_network
 from jaxnn.records import STATIC
 
 _BLOWN_UP = 100  # times the largest scaled value in training, in the past or in the input
@@ -241,6 +242,6 @@ def _one_row(values: Any) -> Any:
     return values.to_frame().T if hasattr(values, "to_frame") else np.reshape(values, (1, -1))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _tick(net: Network, params: Any, state: State, x: jax.Array) -> tuple[State, jax.Array]:
+@jit_per_network
+def _tick(net: Network, params: Any, state: State, x: Any) -> tuple[State, jax.Array]:
     return net.step_columns(params, state, x)

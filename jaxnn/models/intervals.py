@@ -18,7 +18,8 @@ class ErrorSample:
 
     Attributes:
         sizes: A row for each error, in rising order, with a column for each output.
-        usual: For each output, the members' variance above which intervals widen.
+        usual: For each output, the mean squared error. Where the members' standard deviation
+            passes twice its root, intervals widen in proportion.
     """
 
     sizes: tuple[tuple[float, ...], ...]
@@ -61,7 +62,7 @@ class ErrorSample:
 
 
 def _widening(variance: Any, usual: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.maximum(1, variance / np.where(usual > 0, usual, np.inf)))
+    return np.sqrt(np.maximum(1, variance / np.where(usual > 0, 4 * usual, np.inf)))
 
 
 def half_width_ahead(errors: Sequence[ErrorSample], ticks: int, level: float) -> np.ndarray:

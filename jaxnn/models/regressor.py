@@ -23,7 +23,7 @@ class Regressor(Model):
         """(low, high), between which this share of new targets falls.
 
         The width comes from the errors on held-out rows, and grows where the members disagree by
-        more than those errors, as they do away from the training data.
+        far more than those errors, as they do away from the training data.
         """
         if self.errors is None:
             raise ValueError("This model was fitted to too few rows to hold any out for intervals.")

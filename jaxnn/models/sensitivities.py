@@ -12,6 +12,7 @@ from jaxnn.models.rows import map_rows
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params
+from jaxnn.programs import jit_per_network
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,8 +34,8 @@ def sensitivity_table(
 
     random = np.random.default_rng(0)
     deviation, z = z.std(axis=0), z[random.permutation(len(z))[:_MOST_ROWS]]
-    values = functools.partial(map_rows, functools.partial(_values, net, after, params))
-    slopes = map_rows(functools.partial(_slopes, net, after, params), z)
+    values = functools.partial(map_rows, functools.partial(_values, (net, *after), params))
+    slopes = map_rows(functools.partial(_slopes, (net, *after), params), z)
     tables = []
     for index, (label, categories) in enumerate(
         zip(columns.labels, columns.categories, strict=True)
@@ -71,13 +72,13 @@ def _members(net: Network, after: tuple[Network, ...], params: Params, x: Array)
     return y[None]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _values(net: Network, after: tuple[Network, ...], params: Params, z: Array) -> Array:
-    return jax.vmap(functools.partial(_members, net, after, params))(z)
+@jit_per_network
+def _values(blocks: tuple[Network, ...], params: Params, z: Array) -> Array:
+    return jax.vmap(functools.partial(_members, blocks[0], blocks[1:], params))(z)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _slopes(net: Network, after: tuple[Network, ...], params: Params, z: Array) -> Array:
+@jit_per_network
+def _slopes(blocks: tuple[Network, ...], params: Params, z: Array) -> Array:
     return jax.lax.map(
-        jax.jacrev(functools.partial(_members, net, after, params)), z, batch_size=16
+        jax.jacrev(functools.partial(_members, blocks[0], blocks[1:], params)), z, batch_size=16
     )

@@ -26,9 +26,11 @@ def check_delays(name: str, delays: Any, minimum: int = 0) -> tuple[int, ...]:
 
 def _initial_condition(initial: Any, shape: tuple[int, ...]) -> Any:
     values = finite_array("initial", initial)
-    if values.shape not in [(), shape, shape[-1:]]:
+    if values.shape not in [(), (1,), shape, shape[-1:]]:
         raise ValueError(f"initial has shape {values.shape}. Pass a number, or shape {shape}.")
-    return tuple(map(tuple, values.tolist())) if values.ndim == 2 else tuple(values.flat)
+    return (
+        tuple(map(tuple, values.tolist())) if values.ndim == 2 else tuple(values.ravel().tolist())
+    )
 
 
 class TappedDelay(Block):

@@ -18,6 +18,7 @@ from jaxnn.initializers.protocol import Initializer, Layer
 from jaxnn.networks.graph_update import plan
 from jaxnn.networks.topology import Topology
 from jaxnn.numerics import default_float
+from jaxnn.programs import jit_per_network
 from jaxnn.transfer import Transfer, purelin
 
 _MOST_SHAPES = 16
@@ -36,7 +37,7 @@ class _Layers(NamedTuple):
     edges: np.ndarray  # (layers, out, in)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jit_per_network
 def draw_graph(net: Any, key: Array, initializer: Initializer) -> tuple[Array, Array]:
     """A weight for each edge and a threshold for each neuron, inputs included."""
     graph: Topology = net.topology

@@ -21,6 +21,7 @@ from jaxnn.initializers.protocol import Initializer
 from jaxnn.networks.looped import MANY_SEQUENCES, TINY
 from jaxnn.networks.tiles import in_tiles
 from jaxnn.numerics import Key, Params, as_key, default_float, float_type, same_structure
+from jaxnn.programs import jit_per_network
 
 _SMALL_STATE = 256
 _MANY_ROWS = 2**15
@@ -299,7 +300,7 @@ def check_width(name: str, x: Array, net: Network, axes: tuple[str, ...] = ()) -
         raise ValueError(f"{name} has shape {x.shape}, but this network takes ({layout}).{cure}")
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jit_per_network
 def _apply(net: Network, params: Params, x: Array) -> Array:
     if net.is_dynamic:
         raise ValueError(
@@ -320,7 +321,7 @@ def _apply(net: Network, params: Params, x: Array) -> Array:
     return y.reshape(*x.shape[:-1], net.out_size)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jit_per_network
 def _simulate(net: Network, params: Params, u: Array, state: State) -> tuple[State, Array]:
     check_width("u", u, net, axes=("T",))
     batch, dtype = u.shape[:-2], float_type(params, u)

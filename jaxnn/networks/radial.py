@@ -1,6 +1,5 @@
 """A layer of Gaussian radial-basis neurons, whose centres start from the data."""
 
-import functools
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ from jaxnn.checks import whole_number
 from jaxnn.initializers.protocol import Initializer
 from jaxnn.networks.protocol import Block, State, check_shapes
 from jaxnn.numerics import Params, as_column, default_float, product
+from jaxnn.programs import jit_per_network
 
 _MOST_SUBTRACTED = 16
 _ROWS_PER_CENTRE = 256
@@ -59,7 +59,7 @@ def squared_distances(centres: Array, p: Array) -> Array:
     return jnp.maximum(lengths - 2 * product(c, p), 0)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jit_per_network
 def _start(layer: Radial, key: Array, x: Array | None) -> Params:
     data_key, seed_key, noise_key = jax.random.split(key, 3)
     count, most = layer.out_size, _ROWS_PER_CENTRE * max(layer.out_size, 16)

@@ -2,7 +2,6 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ import onnx
 from onnx import helper
 
 from jaxnn.checks import choose
+from jaxnn.files import written_whole
 from jaxnn.models.classifier import Classifier
 from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
@@ -78,7 +78,8 @@ def export(
     )
     helper.set_model_props(file, _metadata(model, columns))
     onnx.checker.check_model(file, full_check=True)
-    Path(path).write_bytes(file.SerializeToString())
+    with written_whole(path) as target:
+        target.write(file.SerializeToString())
 
 
 def flat_state(model: Model, state: State) -> np.ndarray:

@@ -12,14 +12,6 @@ from jaxnn.models.model import Model
 from jaxnn.models.recordings import as_signal
 from jaxnn.plot.axes import axes_or_new, plain
 
-__all__ = [
-    "confusion_matrix",
-    "free_run",
-    "predicted_against_actual",
-    "residual_correlations",
-    "residuals",
-]
-
 _MOST_LABELLED_CLASSES = 30
 
 
@@ -47,7 +39,7 @@ def residuals(model: Model, x: Any, y: Any, *, output: Any = 0, ax: Axes | None 
 
 
 def confusion_matrix(model: Classifier, x: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """How many rows of each actual class got each prediction, shaded by their share of the class."""
+    """How many rows of each actual class got each prediction, shaded by their share."""
     import pandas as pd
 
     if not isinstance(model, Classifier):

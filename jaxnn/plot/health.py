@@ -15,7 +15,6 @@ from jaxnn.properties.diagnosis import Diagnosis
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["pass_map", "signal_by_layer"]
 
 _QUANTITIES = {
     "mean_square": "Mean square net input",

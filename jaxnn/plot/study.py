@@ -15,15 +15,6 @@ from jaxnn.comparison.prose import amount, score_name
 from jaxnn.comparison.report import Report
 from jaxnn.plot.axes import axes_or_new, plain
 
-__all__ = [
-    "learning_curves",
-    "paired_differences",
-    "scale_by_rate",
-    "score_by_scale",
-    "scores",
-    "share_converged",
-]
-
 _BLUE, _ORANGE, _GREEN, _GREY = "#0072B2", "#D55E00", "#009E73", "#6B7280"
 _VERDICT_COLOURS = {"better": _BLUE, "worse": _ORANGE, "equivalent": _GREEN, "inconclusive": _GREY}
 

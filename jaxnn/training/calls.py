@@ -81,7 +81,7 @@ def train(
     )
     trainers = stack_trainers([as_trainer(trainer)], np.zeros(1, int), job)
     members = jax.tree.map(lambda leaf: np.asarray(leaf)[None], (params, _key_data(key)))
-    return Run._train(populate(job, trainers, *members), {}, progress)
+    return Run._train(populate(job, trainers, *members), {}, progress)._announced()
 
 
 def train_many(
@@ -135,7 +135,8 @@ def train_many(
         warmup=warmup,
         truncate=truncate,
     )
-    return train_population(job, as_trainer(trainer), initializers, sweep, seeds, key, progress)
+    runs = train_population(job, as_trainer(trainer), initializers, sweep, seeds, key, progress)
+    return runs._announced()
 
 
 def train_population(

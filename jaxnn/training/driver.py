@@ -5,7 +5,7 @@ tiles. None of that changes a result, because every decision is the loop's.
 """
 
 import functools
-import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from jaxnn.training.trainer import Trainer
 
 _LONGEST_CHUNK = 512  # Epochs. The history buffer has this length, whatever the epoch limit.
 _CHUNK_WORK = 1e10  # Multiply-adds in one call: a fraction of a second on a core.
+_COMPILE_WORK = 2e10
 
 
 @dataclass
@@ -72,14 +73,9 @@ def populate(
     return Population(job, own_data, trainers, state, history)
 
 
-def drive(population: Population, progress: bool) -> None:
-    """Train, in place, until every member has stopped or the user presses Ctrl-C."""
-    job, trainers, state = population.job, population.trainers, population.state
-    tiling = plan_tiles(job, trainers, len(population))
-    work_each = job.problem.rows * job.problem.ticks * trainers.demands(job.problem, 1)[1]
-    tile_work = (work_each + 1) * tiling.size / len(tiling.devices) / tiling.speed
-    longest = int(np.clip(_CHUNK_WORK / tile_work, 1, _LONGEST_CHUNK))
-    shared, members = tiling.share(job), (population.own_data, trainers, state)
+def drive(population: Population, progress: bool) -> bool:
+    """Train, in place, until every member has stopped. Returns whether Ctrl-C cut that short."""
+    job, state, interrupted = population.job, population.state, False
 
     def epochs_left(rows: Any) -> int:
         return int(np.sum((job.epochs - state.epoch[rows]) * state.running[rows], dtype=np.int64))
@@ -91,21 +87,42 @@ def drive(population: Population, progress: bool) -> None:
         assign(state, rows, result[0])
         bar.update(before - epochs_left(rows))
 
+    members = population.own_data, population.trainers, state
     with progress_bar(epochs_left(slice(None)), "epoch", progress) as bar:
         try:
-            while (rows := np.flatnonzero(state.running)).size:
-                done = state.epoch[rows]
-                chunk = min(longest, int(job.epochs - done.min()))
-                if len(rows) > tiling.size * tiling.threads and _stops_early(job):
-                    chunk = min(chunk, max(longest // 16, 8, int(done.min()) // 4))
-                _make_room(population.history, int(done.max()) + chunk)
+            for tiling, shared, rows, chunk in _rounds(population):
+                _make_room(population.history, int(state.epoch[rows].max()) + chunk)
                 store = functools.partial(collect, chunk)
                 tiling.run(_advance, (shared, np.int32(chunk)), members, rows, store)
         except KeyboardInterrupt:
-            state.status[state.running] = Status.INTERRUPTED.code
-            warnings.warn("Training was interrupted. The result holds what was done.", stacklevel=3)
+            state.status[state.running], interrupted = Status.INTERRUPTED.code, True
     last = int(state.epoch.max())
     population.history = {name: values[:, :last] for name, values in population.history.items()}
+    return interrupted
+
+
+def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, int]]:
+    """While any member runs: the tiles, the job on their devices, those members, and the epochs.
+
+    Chunks are sized by work and not by the clock, so that a repeated call takes the same path.
+    """
+    job, trainers, state = population.job, population.trainers, population.state
+    work_each = 1 + job.problem.rows * job.problem.ticks * trainers.demands(job.problem, 1)[1]
+    stops_early = job.goal is not None or job.patience != loop.NEVER or trainers.full_batch
+    wasted = _COMPILE_WORK
+    while (rows := np.flatnonzero(state.running)).size:
+        if wasted >= _COMPILE_WORK:
+            tiling, wasted = plan_tiles(job, trainers, len(rows)), 0.0
+            shared, tile_work = tiling.share(job), work_each * tiling.size / tiling.speed
+            longest = int(np.clip(_CHUNK_WORK / tile_work, 1, _LONGEST_CHUNK))
+        done = int(state.epoch[rows].min())
+        chunk = min(longest, job.epochs - done)
+        if stops_early and len(rows) > tiling.size * tiling.threads:
+            chunk = min(chunk, max(longest // 16, 8, done // 4))
+        yield tiling, shared, rows, chunk
+        # A few survivors get smaller tiles once the empty places have cost as much as compiling.
+        if 4 * len(rows) <= tiling.size:
+            wasted += tile_work * chunk
 
 
 def assess(population: Population) -> dict[str, np.ndarray]:
@@ -115,10 +132,6 @@ def assess(population: Population) -> dict[str, np.ndarray]:
     details = plan_tiles(job, trainers, len(population)).map(_assess, job, members)
     state.status[~np.isfinite(details["loss"])] = Status.DIVERGED.code
     return details
-
-
-def _stops_early(job: Job) -> bool:
-    return job.goal is not None or job.patience != loop.NEVER
 
 
 def _make_room(history: dict[str, np.ndarray], epochs: int) -> None:

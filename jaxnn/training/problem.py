@@ -79,7 +79,7 @@ class Problem(Record):
         """The mean loss."""
         return self.cost_of(self.outputs(params))
 
-    def cost_of(self, outputs: Array) -> Array:
+    def cost_of(self, outputs: Any) -> Array:
         """The mean loss of these outputs, held as columns."""
         targets = self.y.T
         if outputs.shape != targets.shape:

@@ -1,6 +1,7 @@
 """What training returns: one `Run`, or the `Runs` of a population."""
 
 import functools
+import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -20,11 +21,20 @@ if TYPE_CHECKING:
 class _Result:
     def __init__(self, population: Population, details: Any, labels: dict[str, np.ndarray]) -> None:
         self._population, self._details, self._labels = population, details, labels
+        self.interrupted = False
+        """Whether Ctrl-C was pressed during training."""
 
     @classmethod
     def _train(cls, population: Population, labels: dict[str, np.ndarray], progress: bool) -> Self:
-        drive(population, progress)
-        return cls(population, assess(population), labels)
+        interrupted = drive(population, progress)
+        result = cls(population, assess(population), labels)
+        result.interrupted = interrupted
+        return result
+
+    def _announced(self) -> Self:
+        if self.interrupted:
+            warnings.warn("Training was interrupted. The result holds what was done.", stacklevel=3)
+        return self
 
     def _view(self, values: Any) -> Any:
         """Arrays with a member axis, as this kind of result shows them."""
@@ -124,7 +134,7 @@ class _Result:
         state.status[again & (state.epoch < job.epochs)] = Status.RUNNING.code
         population.job = job
         with precision_of(job.problem.x):
-            return self._train(population, labels, progress)
+            return self._train(population, labels, progress)._announced()
 
 
 class Run(_Result):

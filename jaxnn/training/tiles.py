@@ -7,16 +7,21 @@ avoid both. On an accelerator the tiles are large, and only keep the work within
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxnn.numerics import round_up
+from jaxnn.numerics import default_float, round_up
+from jaxnn.programs import program
+from jaxnn.training import hosts
+
+_OnTile: TypeAlias = Callable[[Any, Any], Any]
+_Collect: TypeAlias = Callable[[np.ndarray, Any], None]
 
 _CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
 _CPU_TILE_MEMBERS = 256
@@ -48,7 +53,8 @@ class Tiling:
     @classmethod
     def plan(cls, members: int, numbers_each: int, brief: bool = False) -> "Tiling":
         """Tiles for so many members, each of which has about `numbers_each` numbers in use."""
-        devices = _devices()[:members]
+        members = -(-members // hosts.host_count(members))
+        devices = local_devices()[:members]
         if devices[0].platform == "cpu":
             threads = max(1, _cores() // len(devices))
             largest = min(_CPU_TILE_NUMBERS // numbers_each, _CPU_TILE_MEMBERS)
@@ -63,8 +69,8 @@ class Tiling:
 
     @property
     def speed(self) -> int:
-        """Roughly how many CPU cores one of its devices is worth."""
-        return 1 if self.devices[0].platform == "cpu" else 100
+        """Roughly how many CPU cores work on one tile."""
+        return len(self.devices) * (1 if self.devices[0].platform == "cpu" else 100)
 
     def share(self, tree: Any) -> Any:
         """Put what all members share on every device."""
@@ -73,20 +79,35 @@ class Tiling:
         return jax.device_put(tree, NamedSharding(_mesh(self.devices), PartitionSpec()))
 
     def run(
-        self,
-        function: Callable[[Any, Any], Any],
-        shared: Any,
-        members: Any,
-        rows: np.ndarray,
-        collect: Callable[[np.ndarray, Any], None],
+        self, function: _OnTile, shared: Any, members: Any, rows: np.ndarray, collect: _Collect
     ) -> None:
         """Call `function(shared, tile)` on tiles of the `rows` of `members`, a tree of arrays.
 
-        `collect(rows, result)` receives each tile's result. It runs in a worker thread, which
-        Ctrl-C never interrupts, so whatever it records is whole.
+        `collect(rows, result)` receives the results. It runs in a worker thread, which Ctrl-C
+        never interrupts, so whatever it records is whole.
         """
-        compiled = _compile(function, self.devices, self.brief)
-        x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        if hosts.host_count(len(rows)) == 1:
+            self._run_here(function, shared, members, rows, collect)
+            return
+        shares = hosts.shares(rows)
+        own = jax.tree.map(lambda leaf: leaf[shares[jax.process_index()]], members)
+        everything = hosts.gather(_joined(self._run_here, function, shared, own))
+        collect(rows, jax.tree.map(lambda leaf: leaf[: len(rows)], everything))
+
+    def map(self, function: _OnTile, shared: Any, members: Any) -> Any:
+        """`function(shared, members)` as NumPy arrays, computed tile by tile."""
+        count = _count(members)
+        if hosts.host_count(count) > 1:
+            hosts.require_same((shared, members))
+        elif count == self.size:
+            compiled = self._program(function, shared, members)
+            return jax.tree.map(np.array, compiled(self.share(shared), members))
+        return _joined(self.run, function, self.share(shared), members)
+
+    def _run_here(
+        self, function: _OnTile, shared: Any, members: Any, rows: np.ndarray, collect: _Collect
+    ) -> None:
+        compiled, x64 = self._program(function, shared, members), default_float() == np.float64
 
         def launch(tile: np.ndarray) -> Any:
             full = np.resize(tile, self.size)
@@ -107,19 +128,30 @@ class Tiling:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[[Any, Any], Any], shared: Any, members: Any) -> Any:
-        """`function(shared, members)` as NumPy arrays, computed tile by tile."""
-        count = len(jax.tree.leaves(members)[0])
-        slot: dict[str, Any] = {}
+    def _program(self, function: _OnTile, shared: Any, members: Any) -> Any:
+        structure = jax.tree.structure((shared, members))
+        shapes = tuple(np.shape(leaf) for leaf in jax.tree.leaves(shared))
+        return program(_compile, function, self, (structure, shapes))
 
-        def collect(rows: np.ndarray, result: Any) -> None:
-            if not slot:
-                empty = jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), result)
-                slot.setdefault("whole", empty)
-            assign(slot["whole"], rows, result)
 
-        self.run(function, self.share(shared), members, np.arange(count), collect)
-        return slot["whole"]
+def _joined(run: Any, function: _OnTile, shared: Any, members: Any) -> Any:
+    """The results of `run` on all the members, in whole arrays."""
+    count = _count(members)
+    slot: dict[str, Any] = {}
+
+    def collect(rows: np.ndarray, result: Any) -> None:
+        if not slot:
+            slot.setdefault(
+                "whole", jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), result)
+            )
+        assign(slot["whole"], rows, result)
+
+    run(function, shared, members, np.arange(count), collect)
+    return slot["whole"]
+
+
+def _count(members: Any) -> int:
+    return len(jax.tree.leaves(members)[0])
 
 
 def assign(whole: Any, rows: Any, part: Any) -> None:
@@ -128,7 +160,8 @@ def assign(whole: Any, rows: Any, part: Any) -> None:
         target[rows] = source
 
 
-def _devices() -> tuple[Any, ...]:
+def local_devices() -> tuple[Any, ...]:
+    """The devices to use: this process's, unless `jax.default_device` has chosen one."""
     chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     if chosen is None or isinstance(chosen, str):
         return tuple(jax.local_devices(backend=chosen))
@@ -143,16 +176,13 @@ def _mesh(devices: tuple[Any, ...]) -> Mesh:
     return Mesh(np.array(devices), ("members",))
 
 
-@functools.cache
-def _compile(function: Callable[[Any, Any], Any], devices: tuple[Any, ...], brief: bool) -> Any:
-    if len(devices) > 1:
-        split = PartitionSpec("members")
-        function = jax.shard_map(
-            function,
-            mesh=_mesh(devices),
-            in_specs=(PartitionSpec(), split),
-            out_specs=split,
-            check_vma=False,
+def _compile(function: _OnTile, tiling: Tiling, arguments: Hashable) -> Any:
+    own: Any = functools.partial(function)
+    if len(tiling.devices) > 1:
+        # Members never meet, so shard_map needs no collectives; automatic sharding would add some.
+        split, mesh = PartitionSpec("members"), _mesh(tiling.devices)
+        own = jax.shard_map(
+            own, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
         )
-    options = _CPU_COMPILE_FAST if brief else _CPU_RUN_FAST
-    return jax.jit(function, compiler_options=options if devices[0].platform == "cpu" else None)
+    options = _CPU_COMPILE_FAST if tiling.brief else _CPU_RUN_FAST
+    return jax.jit(own, compiler_options=options if tiling.devices[0].platform == "cpu" else None)

@@ -19,7 +19,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxnn.networks.combinators import Chain, Composite
+from jaxnn.networks.combinators import Chain
+from jaxnn.networks.composite import Composite
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.protocol import Block, Network, State
 from jaxnn.numerics import Params, product

@@ -1,0 +1,37 @@
+"""Compiled programs, of which only the most recently used are kept.
+
+JAX keeps thousands for as long as their function lives, at megabytes each. So each gets a
+function of its own, and dropping that frees the program.
+"""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import jax
+
+MOST_PROGRAMS = 192
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@functools.lru_cache(maxsize=MOST_PROGRAMS)
+def program(build: Callable[..., Any], *identity: Hashable) -> Any:
+    """`build(*identity)`, a jitted function that nothing else holds on to."""
+    return build(*identity)
+
+
+def jit_per_network(
+    function: Callable[Concatenate[Any, Arguments], Result],
+) -> Callable[Concatenate[Any, Arguments], Result]:
+    """Like `jax.jit(function, static_argnums=0)`."""
+
+    def build(net: Any) -> Any:
+        return jax.jit(functools.partial(function, net))
+
+    @functools.wraps(function)
+    def call(net: Any, /, *arguments: Any) -> Result:
+        return program(build, net)(*arguments)
+
+    return call  # type: ignore[return-value]

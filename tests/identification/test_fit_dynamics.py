@@ -1,0 +1,201 @@
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import jaxnn
+from benchmarks import systems
+from jaxnn import plot
+from jaxnn.identification.corrections import Correction
+from jaxnn.identification.lags import Lags, candidate_lags
+from jaxnn.identification.pieces import FOLDS, Pieces
+
+NOISE = 0.02
+
+
+def record(ticks, seed):
+    """Two inputs and two outputs, with a dead time and a saturation. Returns (u, y, clean y)."""
+    random = np.random.default_rng(seed)
+    u = random.uniform(-1, 1, (ticks + 50, 2))
+    first = lfilter([0, 0, 0, 0.5], [1, -0.7], np.tanh(2 * u[:, 0]))
+    clean = np.column_stack([first, 100 + lfilter([0.5], [1, -0.5], u[:, 1] + first)])[50:]
+    frames = (
+        pd.DataFrame(u[50:], columns=["valve", "heat"]),
+        pd.DataFrame(random.normal(clean, NOISE), columns=["level", "$T$"]),
+    )
+    return *frames, clean
+
+
+FIXED = {"input_delays": [0, 3], "feedback_delays": [1], "hidden": 4, "penalty": 0.1}
+U, Y, CLEAN = record(610, 9)
+PAST, U, Y, CLEAN = (U[:10], Y[:10]), U[10:], Y[10:], CLEAN[10:]
+
+
+@pytest.fixture(scope="module")
+def model():
+    u, y, _ = zip(record(500, 0), record(230, 1), strict=True)
+    return jaxnn.fit_dynamics(list(u), list(y), **FIXED)
+
+
+def rmse(errors):
+    return np.sqrt(np.mean(np.asarray(errors) ** 2))
+
+
+def test_a_free_run_follows_the_system_more_closely_than_the_noise(model):
+    run = model.free_run(U, past=PAST)
+    assert (run.shape, run.dtype) == ((600, 2), np.float64)
+    assert rmse(run - CLEAN) < NOISE / 2
+
+
+def test_printing_shows_the_equation_and_both_errors(model):
+    text = repr(model)
+    assert "[level, $T$](t) = f([valve, heat](t), [valve, heat](t-3), [level, $T$](t-1))" in text
+    assert "one step ahead" in text
+    assert "in free run" in text
+
+
+def test_the_band_covers_its_share(model):
+    _, low, high = model.forecast(U, past=PAST, level=0.9)
+    assert np.mean((low <= Y) & (high >= Y)) == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("ahead", [1, 4])
+def test_no_output_newer_than_ahead_and_no_future_input_leaks(model, ahead):
+    before = model.predict(U, Y, past=PAST, ahead=ahead)
+    later = (np.arange(600) >= 300)[:, None]
+    for (u, y), first_affected in [((U, Y + later), 300 + ahead), ((U + later / 9, Y), 300)]:
+        changed = (model.predict(u, y, past=PAST, ahead=ahead) != before).any(axis=1)
+        assert np.argmax(changed) == first_affected
+
+
+def test_k_steps_ahead_is_a_free_run_from_k_steps_back(model):
+    run = model.free_run(U[97:101], past=(U[:97], Y[:97]))
+    np.testing.assert_allclose(model.predict(U, Y, past=PAST, ahead=4)[100], run[-1], rtol=1e-12)
+
+
+def test_stepping_equals_the_whole_run_with_and_without_measurements(model):
+    free, corrected = model.start(PAST), model.start(PAST)
+    steps = [free.step(row) for row in U.to_numpy()[:20]]
+    np.testing.assert_allclose(steps, model.free_run(U, past=PAST)[:20], rtol=1e-12)
+    steps = [corrected.step(U.iloc[t, ::-1], Y.iloc[t]) for t in range(20)]
+    np.testing.assert_allclose(steps, model.predict(U, Y, past=PAST)[:20], rtol=1e-12)
+
+
+def test_it_is_the_same_after_saving_and_with_columns_in_another_order(model, tmp_path):
+    jaxnn.save(model, tmp_path / "model")
+    again = jaxnn.load(tmp_path / "model").free_run(
+        U.iloc[:, ::-1], past=[p.iloc[:, ::-1] for p in PAST]
+    )
+    np.testing.assert_array_equal(again, model.free_run(U, past=PAST))
+
+
+def unstable(model, members):
+    """The model with the linear feedback of some members made explosive."""
+    params = jax.tree.map(np.array, model.params)
+    params[0][-1]["weight"][members, 0, -2] = 30
+    return model.replace(params=params)
+
+
+def test_members_that_blow_up_never_reach_the_prediction(model):
+    assert rmse(unstable(model, [0, 1, 2]).free_run(U, past=PAST) - CLEAN) < NOISE
+
+
+def test_a_diverging_simulation_says_at_which_step(model):
+    broken = unstable(model, slice(None))
+    with pytest.raises(jaxnn.DivergenceError, match=r"diverges at step \d") as caught:
+        broken.free_run(U, past=PAST)
+    assert np.isfinite(broken.free_run(U[: caught.value.step], past=PAST)).all()
+
+
+def test_the_plots_show_the_run_and_the_correlations(model):
+    lines = plot.free_run(model, U, Y, past=PAST, output="$T$").lines
+    np.testing.assert_array_equal(lines[1].get_ydata(), model.free_run(U, past=PAST)[:, 1])
+    errors = (Y - model.predict(U, Y, past=PAST)).level
+    own, *_ = plot.residual_correlations(model, U, Y, past=PAST).lines
+    assert own.get_ydata()[0] == pytest.approx(errors.autocorr(), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: m.free_run(U, past=(U[:2], Y[:2])), "past has 2 ticks, but 3 are needed"),
+        (lambda m: m.free_run(U), r"Pass past=\(u, y\)"),
+        (lambda m: m.free_run(U, past=(U[:5], Y[:6])), "past u has 5 ticks but past y has 6"),
+        (lambda m: m.free_run(U[["valve"]], past=PAST), r"lacks the columns \['heat'\]"),
+        (lambda m: m.predict(U), "use free_run"),
+        (lambda _: jaxnn.fit_dynamics(U, Y[1:]), "u has 600 ticks but y has 599"),
+        (lambda _: jaxnn.fit_dynamics(U, Y.drop(50).reindex(Y.index)), "y holds nan at row 40"),
+        (lambda _: jaxnn.fit_dynamics(U.drop(50), Y.drop(50)), "u has a gap at row 40"),
+        (lambda _: jaxnn.fit_dynamics(U, Y, feedback_delays=[0, 1]), "feedback_delays.*at least 1"),
+        (lambda _: jaxnn.fit_dynamics([U, U[:3]], [Y, Y[:3]], **FIXED), "Record 1 has 3 ticks"),
+        (lambda _: jaxnn.fit_dynamics(U, Y, net=jaxnn.mlp([2, 2])), "net must have a state"),
+    ],
+)
+def test_bad_input_is_named(model, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(model)
+
+
+def test_the_search_finds_a_dead_time_and_beats_the_noise():
+    (u, y), (new_u, new_y) = (systems.record(systems.dead_time, 700, 0.05, seed) for seed in (0, 1))
+    model = jaxnn.fit_dynamics(u, y, feedback_delays=[1, 2], hidden=4, penalty=3, members=4)
+    assert (
+        rmse(model.free_run(new_u[50:], past=(new_u[:50], new_y[:50])) - new_y[50:])
+        < 0.08 * y.std()
+    )
+
+
+@pytest.mark.parametrize(
+    ("system", "needed"),
+    [(systems.dead_time, {30}), (systems.echoes, {20, 43}), (systems.long_memory, set(range(35)))],
+)
+def test_some_candidate_holds_the_delays_that_matter(system, needed):
+    u, y = ((v - v.mean())[:, None] / v.std() for v in systems.record(system, 2000, 0.05, 3))
+    found = candidate_lags([(u, y)], 50)
+    assert any(needed <= set(lags.inputs) for lags in found)
+    assert max(lags.longest for lags in candidate_lags([(u, y)], 25)) <= 25
+
+
+def test_a_series_without_input_is_forecast():
+    wave = np.sin(0.3 * np.arange(400))
+    model = jaxnn.fit_dynamics(
+        None, wave[:300], feedback_delays=[1, 2], hidden=2, penalty=3, members=2
+    )
+    np.testing.assert_allclose(model.free_run(steps=100, past=wave[:300]), wave[300:], atol=1e-3)
+
+
+def test_an_elman_network_runs_its_state_in_from_the_past():
+    u = np.random.default_rng(0).uniform(-1, 1, 400)
+    y = lfilter([0.3], [1, -0.7], u)
+    model = jaxnn.fit_dynamics(
+        u[:300], y[:300], net=jaxnn.elman([1, 2, 1]), max_lag=20, penalty=0.1, members=2
+    )
+    assert rmse(model.free_run(u[300:], past=(u[:300], y[:300])) - y[300:]) < 0.02 * y.std()
+
+
+def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64):
+    random, u = np.random.default_rng(0), U.to_numpy()
+    correction = Correction.of([(u, CLEAN - CLEAN.mean(0))], Lags((0, 3), (2,)), hidden=3)
+    params = jax.tree.map(lambda a: random.normal(a, 0.01), correction.start(1, random))
+    folded = correction.folded(params, Lags((0, 1, 3), (1, 2)), hidden=5)
+    pairs = (
+        (correction.net, params),
+        (jaxnn.narx([2, 5, 2], (0, 1, 3), (1, 2), bypass=True), folded),
+    )
+    first, second = (
+        net.simulate(jax.tree.map(lambda a: a[0], each), u[:30])[1] for net, each in pairs
+    )
+    np.testing.assert_allclose(first, second, atol=1e-10)
+
+
+def test_pieces_count_every_tick_once_and_never_cross_records():
+    records = [
+        (np.zeros((n, 1)), 1e5 * i + np.arange(n)[:, None]) for i, n in enumerate([9000, 40])
+    ]
+    pieces = Pieces.cut(records, lead=5, horizon=None, whole=False)
+    counted = np.concatenate([pieces.y[pieces.held_out(fold, FOLDS)] for fold in range(FOLDS)])
+    np.testing.assert_array_equal(
+        np.sort(counted, axis=0), np.concatenate([y[5:] for _, y in records])
+    )
+    assert np.abs(np.diff(pieces.y, axis=1)).max() == 1

@@ -1,0 +1,175 @@
+"""The same script on one device, on three virtual ones, and in two processes on loopback."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jaxnn
+from jaxnn import programs, training
+from jaxnn.training.calls import make_job
+from jaxnn.training.tiles import Tiling
+
+SCRIPT = """
+import json, sys, jax
+folder, *cluster = sys.argv[1:]
+if cluster:
+    jax.distributed.initialize(f"127.0.0.1:{cluster[0]}", 2, int(cluster[1]),
+                               coordinator_bind_address=f"127.0.0.1:{cluster[0]}")
+import jaxnn
+jaxnn.progress.QUIET_SECONDS = 0
+x, y = jaxnn.tasks.sine(60, noise=0.1)
+net = jaxnn.mlp([1, 2, 1])
+runs = jaxnn.train_many(net, x, y, seeds=7, epochs=600, goal=0.1)
+report = jaxnn.compare_initializers(net, x, y, splits=2, seeds=1, epochs=3, checkpoint=folder)
+model = jaxnn.fit_regressor(x, y, net=net, trainer=jaxnn.LevenbergMarquardt(), members=5, epochs=3)
+found = {"loss": runs.loss, "epochs": runs.epochs, "score": report.runs.score, "fit": model.predict(x)}
+refused = False
+try:
+    jaxnn.train_many(net, x + jax.process_index(), y, seeds=7, epochs=0, goal=0.1)
+except ValueError as error:
+    refused = "different data" in str(error)
+print(json.dumps({name: values.tolist() for name, values in found.items()} | {"refused": refused}))
+"""
+
+
+def launch(folder, *cluster, devices=1):
+    settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+    command = [sys.executable, "-c", SCRIPT, str(folder), *map(str, cluster)]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, env=os.environ | settings, stdout=pipe, stderr=pipe, text=True)
+
+
+def finish(process):
+    try:
+        printed, errors = process.communicate(timeout=200)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    return json.loads(printed.splitlines()[-1]), errors
+
+
+def test_devices_and_processes_give_the_results_of_one_device(tmp_path):
+    expected, _ = finish(launch(tmp_path / "alone"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    processes = [launch(tmp_path / f"host{i}", port, i, devices=3) for i in range(2)]
+    (first, first_errors), (second, second_errors) = map(finish, processes)
+    assert first == second
+    assert (first.pop("refused"), expected.pop("refused")) == (True, False)
+    for name, values in expected.items():
+        np.testing.assert_allclose(first[name], values, rtol=1e-3, atol=1e-4)
+    assert (tmp_path / "host0" / "study.json").exists()
+    assert not (tmp_path / "host1").exists()
+    assert "epoch" in first_errors
+    assert "epoch" not in second_errors
+
+
+def test_tiles_follow_an_accelerators_memory(monkeypatch):
+    class Accelerator:
+        platform = "gpu"
+
+        def memory_stats(self):
+            return {"bytes_limit": 2**33}
+
+    monkeypatch.setattr(jaxnn.training.tiles, "local_devices", lambda: (Accelerator(),))
+    assert Tiling.plan(5000, 1000).size == 5120
+    assert 2**33 / 1000 < Tiling.plan(10**7, 1000).size * 1000 * 4 < 2**33 / 10
+
+
+def test_stopped_members_stop_costing_time(monkeypatch):
+    places, run = [], Tiling.run
+
+    def counting(self, function, shared, members, rows, collect):
+        if function.__name__ == "_advance":
+            places.append(-(-len(rows) // self.size) * self.size * int(shared[1]))
+        run(self, function, shared, members, rows, collect)
+
+    monkeypatch.setattr(Tiling, "run", counting)
+    x, y = jaxnn.tasks.sine(2000)
+    y += 1
+    rates = {"learning_rate": [0] + [0.1] * 255}  # Only the first member never arrives.
+    runs = jaxnn.train_many(jaxnn.mlp([1, 8, 1]), x, y, seeds=1, sweep=rates, goal=0.6, epochs=3000)
+    assert runs.epochs.max() == 3000
+    assert sum(places) < 256 * 3000 / 5
+
+
+def test_programs_are_freed_when_others_take_their_place():
+    client, x = jax.devices()[0].client, np.ones((1, 17), np.float32)
+    jaxnn.Select(17, [3]).apply((), x)
+    before = len(client.live_executables())
+    for filler in range(programs.MOST_PROGRAMS):
+        programs.program(str, filler)
+    assert len(client.live_executables()) < before
+
+
+def lowered(function, *arguments):
+    exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments)
+    return exported.mlir_module()
+
+
+def assert_full_precision(module):
+    products = re.findall(r"stablehlo\.dot_general.*", module)
+    assert products
+    assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+    assert "f64" not in module
+
+
+GRAPH = jaxnn.Graph(["a", "b"], ["y"], [("a", "h"), ("b", "h"), ("h", "y")])
+X = np.ones((80, 2), np.float32)
+
+
+@pytest.mark.parametrize(
+    "net",
+    [jaxnn.mlp([2, 9, 1]), jaxnn.rbf([2, 9, 1]), jaxnn.elman([2, 9, 2]), jaxnn.narx([2, 9, 1])],
+    ids=["mlp", "rbf", "elman", "narx"],
+)
+def test_forward_passes_and_scans_lower_for_cuda_and_tpu(net):
+    params = jax.eval_shape(lambda: net.init(0))
+    assert_full_precision(lowered(lambda p: net.simulate(p, X.reshape(8, 10, 2))[1], params))
+
+
+@pytest.mark.parametrize(
+    ("trainer", "net", "loss", "batch_size"),
+    [
+        (jaxnn.training.gradient.as_trainer(None), jaxnn.mlp([2, 9, 1]), "mse", 32),
+        (jaxnn.PerceptronRule(), jaxnn.Dense(2, 1, "hardlim"), "mse", None),
+        (jaxnn.LevenbergMarquardt(), jaxnn.narx([2, 9, 1]), "mse", None),
+        (jaxnn.LevenbergMarquardt(), GRAPH, "mse", None),
+        (jaxnn.BayesianRegularization("input"), jaxnn.mlp([2, 9, 3]), "cross_entropy", None),
+    ],
+    ids=["optax", "perceptron", "closed loop", "graph", "bayesian"],
+)
+def test_each_trainers_step_lowers_for_cuda_and_tpu(trainer, net, loss, batch_size):
+    job = make_job(net, X, X[:, 0], loss, np.float32, epochs=1, batch_size=batch_size)
+
+    def one_epoch(params):
+        return training.advance(job, trainer, training.start(job, trainer, params), 1)[0].params
+
+    assert_full_precision(lowered(one_epoch, jax.eval_shape(lambda: net.init(0))))
+
+
+def test_a_second_process_compiles_nothing_with_the_persistent_cache(tmp_path):
+    script = """
+import jax, jaxnn
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+jaxnn.train_many(jaxnn.mlp([2, 2, 1]), *jaxnn.tasks.xor(), batch_size=2)
+print(events.count("/jax/compilation_cache/cache_misses"), events.count("/jax/compilation_cache/cache_hits"))
+"""
+    settings = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings).split()
+        for _ in range(2)
+    )
+    assert int(first[0]) > 0
+    assert second == [b"0", first[0]]
