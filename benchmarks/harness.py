@@ -1,6 +1,7 @@
 """What the benchmarks share: each contender runs in a process of its own, one after another."""
 
 import importlib.metadata
+import math
 import multiprocessing
 import os
 import platform
@@ -60,4 +61,11 @@ def print_table(rows):
     """A list of dicts, as Markdown."""
     import pandas as pd
 
-    print(pd.DataFrame(rows).to_markdown(index=False, floatfmt=".3g"), end="\n\n", flush=True)
+    table = pd.DataFrame(rows).map(_cell)
+    print(table.to_markdown(index=False, disable_numparse=True), end="\n\n", flush=True)
+
+
+def _cell(value):
+    if not isinstance(value, float):
+        return str(value)
+    return "" if math.isnan(value) else f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"

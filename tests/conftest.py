@@ -5,6 +5,8 @@ import jax
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
+# The suite mostly waits for the compiler, which is much quicker with fewer optimizations.
+os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"

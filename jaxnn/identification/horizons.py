@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxnn.identification.closing import Trained
-from jaxnn.identification.pieces import FOLDS, Pieces
+from jaxnn.identification.pieces import Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.networks.simulators import memory_length, steered
 
@@ -55,17 +55,17 @@ def _runs(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each simulated tick: errors (members, outputs, ticks), its distance ahead, its fold."""
     lead, end = pieces.lead, pieces.y.shape[1]
-    origins = np.argwhere(pieces.stretch[:, lead : None if anywhere else lead + 1] >= 0)
+    origins = np.argwhere(pieces.counted[:, lead : None if anywhere else lead + 1])
     count = min(len(origins), max(1, _TICKS_TO_RUN // (lead + span)))
     piece, first = origins[np.linspace(0, len(origins) - 1, count).astype(int)].T
     tick = first[:, None] + np.arange(lead + span)
     where, ahead = (piece[:, None], np.minimum(tick, end - 1)), tick - first[:, None] - lead + 1
     x = np.concatenate([pieces.u[where], pieces.y[where], (ahead < 1)[..., None]], axis=2)
-    counted = (ahead >= 1) & (tick < end) & (pieces.stretch[where] >= 0)
+    counted = (ahead >= 1) & (tick < end) & pieces.counted[where]
 
     def errors(member: int) -> np.ndarray:
         params = jax.tree.map(functools.partial(np.take, indices=member, axis=0), trained.params)
         return (np.asarray(steered(net).simulate(params, x)[1]) - pieces.y[where])[counted].T
 
     every = np.stack([errors(member) for member in range(len(trained.folds))])
-    return every, ahead[counted], pieces.stretch[where][counted] % FOLDS
+    return every, ahead[counted], pieces.stretch[where][counted]

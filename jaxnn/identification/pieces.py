@@ -4,6 +4,7 @@ A simulation runs straight through a held-out stretch, which only leaves the los
 there is a true free-run error, as far from the last measurement as the piece allows.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +17,6 @@ FOLDS = 8
 _LONGEST_PIECE = 4096
 _SHORT = 2500
 _SAMPLE_TICKS = 12_000
-_STRETCHES = 16
-_LONGEST_STRETCH = 512
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,13 @@ class Pieces:
     """Arrays of (pieces, ticks, ...). Each piece begins with `lead` ticks that only set the state.
 
     Attributes:
-        stretch: The number of each tick's stretch; -1 for the lead and for padding.
+        counted: False for the lead and for padding.
         horizon: For a system without input, the ticks after which a free run starts afresh.
     """
 
     u: np.ndarray
     y: np.ndarray
-    stretch: np.ndarray
+    counted: np.ndarray
     lead: int
     horizon: int | None
 
@@ -41,17 +40,23 @@ class Pieces:
         lengths = np.array([len(y) - lead for _, y in records])
         most = lengths.max() if whole else min(_LONGEST_PIECE, 2 * int(lengths.mean()))
         length = int(np.max(-(-lengths // -(-lengths // most))))
-        each = int(np.clip(lengths.sum() // _STRETCHES, 1, _LONGEST_STRETCH))
-        pieces, done = [], 0
+        pieces = []
         for (u, y), count in zip(records, lengths, strict=True):
             for first in range(0, count, length):
                 t = first + np.arange(lead + length)
                 counted = (t >= first + lead) & (t < len(y))
-                stretch = np.where(counted, (done + t - lead) // each, -1)
-                pieces.append((u.take(t, 0, mode="clip"), y.take(t, 0, mode="clip"), stretch))
-            done += count
-        u, y, stretch = map(np.stack, zip(*pieces, strict=True))
-        return cls(u, y, stretch, lead, horizon)
+                pieces.append((u.take(t, 0, mode="clip"), y.take(t, 0, mode="clip"), counted))
+        u, y, counted = map(np.stack, zip(*pieces, strict=True))
+        return cls(u, y, counted, lead, horizon)
+
+    @functools.cached_property
+    def stretch(self) -> np.ndarray:
+        """Which of `FOLDS` equal, unbroken stretches each tick lies in; -1 if it does not count.
+
+        Shorter ones would be pinned by their neighbours, and flatter the model.
+        """
+        before = np.cumsum(self.counted).reshape(self.counted.shape) - 1
+        return np.where(self.counted, before * FOLDS // self.counted.sum(), -1)
 
     @property
     def is_short(self) -> bool:
@@ -62,13 +67,10 @@ class Pieces:
         """Evenly spread pieces, enough to compare networks on."""
         count = min(len(self.y), max(1, round(_SAMPLE_TICKS / self.y.shape[1])))
         kept = ((np.arange(count) + 0.5) * len(self.y) / count).astype(int)
-        stretch = self.stretch[kept]
-        numbers = np.unique(np.append(stretch, -1))
-        stretch = np.searchsorted(numbers, stretch) - 1
-        return Pieces(self.u[kept], self.y[kept], stretch, self.lead, self.horizon)
+        return Pieces(self.u[kept], self.y[kept], self.counted[kept], self.lead, self.horizon)
 
     def held_out(self, fold: int, folds: int) -> np.ndarray:
-        return (self.stretch >= 0) & (self.stretch % folds == fold)
+        return self.counted & (self.stretch % folds == fold)
 
     def problems(
         self, net: Network, kappa: float, fold: int, folds: int, dtype: np.dtype
@@ -84,7 +86,7 @@ class Pieces:
             measured |= tick < self.lead
         pull = np.broadcast_to(np.where(measured, 1.0, kappa), self.stretch.shape)
         x = np.concatenate([self.u, self.y, pull[..., None]], axis=2).astype(dtype)
-        counted, held = (self.stretch >= 0) & ~measured, self.held_out(fold, folds)
+        counted, held = self.counted & ~measured, self.held_out(fold, folds)
 
         def problem(mask: np.ndarray) -> Problem:
             return Problem(

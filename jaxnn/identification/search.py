@@ -16,7 +16,7 @@ from jaxnn.numerics import Params
 PENALTIES = (0.1, 3.0)
 _USUAL_HIDDEN = 8
 _FOLDS = 4
-_CLOSE_TO_BEST = 1.25
+_CLOSE_TO_BEST = 2
 _MOST_FINALISTS = 3
 
 Start = Callable[[int], Params]
@@ -38,9 +38,11 @@ def try_penalties(
     tried = _FOLDS if pieces.is_short else _FOLDS // 2
     each, folds = np.repeat(penalties, tried), np.tile(np.arange(tried), len(penalties))
     errors = close_loop(net, start(len(each)), pieces, each, folds, _FOLDS, stages).errors
-    # Judged by ratios, one unlucky member does not outweigh the rest, as it will not in a median.
-    typical = np.exp(np.log(np.clip(errors, 1e-300, 1e3)).reshape(-1, tried).mean(axis=1) / 2)
-    return Trial(float(typical.min()), penalties[int(typical.argmin())])
+    # A member that blows up counts as one that answers with the mean, since a median ignores it.
+    typical = np.sqrt(np.minimum(errors, 1)).reshape(-1, tried).mean(axis=1)
+    # The held-out stretches also stop the training, which flatters large networks on few ticks.
+    optimism = 1 + net.parameter_count / pieces.counted.sum()
+    return Trial(float(optimism * typical.min()), penalties[int(typical.argmin())])
 
 
 def finalists(

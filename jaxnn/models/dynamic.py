@@ -67,10 +67,21 @@ class DynamicModel(Model):
     def forecast(
         self, u: Any = None, *, past: Any = None, steps: int | None = None, level: float = 0.95
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(`free_run`, low, high): a band that should hold this share of the measured outputs."""
+        """(`free_run`, low, high): a band that should hold this share of the measured outputs.
+
+        It joins the held-out errors that far ahead with the members' disagreement, which grows
+        where the input leaves what the records covered.
+        """
+        from scipy.special import ndtri
+
         members, bound = self._free_run(u, past, steps)
         centre = self._answer(members, bound)
-        half_width = self._shaped(half_width_ahead(self.errors, len(centre), level))
+        measured = half_width_ahead(self.errors, len(centre), level)
+        apart = np.nan_to_num(members, nan=np.inf).reshape(len(centre), -1, self.net.out_size)
+        # Half of a normal distribution lies within 0.6745 deviations of its median.
+        deviation = np.median(np.abs(apart - np.median(apart, 1, keepdims=True)), 1) / 0.6745
+        gain = np.abs(self.output_scaling.gain) if self.output_scaling else 1
+        half_width = self._shaped(np.hypot(measured, ndtri((1 + level) / 2) * deviation * gain))
         return centre, centre - half_width, centre + half_width
 
     def predict(self, u: Any, y: Any = None, *, past: Any = None, ahead: int = 1) -> np.ndarray:  # type: ignore[override]

@@ -29,7 +29,7 @@ net = jaxnn.mlp([1, 2, 1])
 runs = jaxnn.train_many(net, x, y, seeds=7, epochs=600, goal=0.1)
 report = jaxnn.compare_initializers(net, x, y, splits=2, seeds=1, epochs=3, checkpoint=folder)
 model = jaxnn.fit_regressor(x, y, net=net, trainer=jaxnn.LevenbergMarquardt(), members=5, epochs=3)
-found = {"loss": runs.loss, "epochs": runs.epochs, "score": report.runs.score, "fit": model.predict(x)}
+found = dict(loss=runs.loss, epochs=runs.epochs, score=report.runs.score, fit=model.predict(x))
 refused = False
 try:
     jaxnn.train_many(net, x + jax.process_index(), y, seeds=7, epochs=0, goal=0.1)
@@ -161,7 +161,7 @@ import jax, jaxnn
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
 jaxnn.train_many(jaxnn.mlp([2, 2, 1]), *jaxnn.tasks.xor(), batch_size=2)
-print(events.count("/jax/compilation_cache/cache_misses"), events.count("/jax/compilation_cache/cache_hits"))
+print(*(events.count(f"/jax/compilation_cache/cache_{what}") for what in ("misses", "hits")))
 """
     settings = {
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path),

@@ -43,7 +43,7 @@ def test_it_converges_to_least_squares_and_says_so(float64):
 def test_cross_entropy_reaches_the_logistic_regression_optimum(float64):
     net, labels = jaxnn.Dense(4, 3, bias=False), np.digitize(Y, [-1, 1])
     run = jaxnn.train(net, net.init(0), X, labels, trainer=LM(penalty=0.5), loss="cross_entropy")
-    expected = LogisticRegression(C=1, fit_intercept=False, tol=1e-10).fit(X, labels).coef_
+    expected = LogisticRegression(fit_intercept=False, tol=1e-10).fit(X, labels).coef_
     np.testing.assert_allclose(run.params["weight"], expected, atol=1e-5)
 
 
