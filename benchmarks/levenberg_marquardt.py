@@ -80,6 +80,7 @@ def with_torch(case, steps, goal):
     import torch
     import torch_levenberg_marquardt as tlm
 
+    torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
     x, y = (torch.tensor(values, dtype=torch.float32) for values in case.data())
 
     def work():

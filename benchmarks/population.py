@@ -120,7 +120,8 @@ def with_equinox(case):
 def with_torch(case):
     import torch
 
-    x, y = map(torch.from_numpy, case.data())
+    torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
+    x, y = map(torch.tensor, case.data())
 
     def costs(layers, x, y):
         a = x.expand(case.members, -1, -1)

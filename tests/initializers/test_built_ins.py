@@ -31,7 +31,7 @@ def between(limit):
         (init.normal(0.2), stats.norm(0, 0.2), stats.norm(0, 0.2)),
         (init.nielsen(), stats.norm(), stats.norm()),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "name", None),
 )
 def test_draws_follow_the_published_distribution(initializer, weights, biases):
     params = LAYER.init(0, initializer)

@@ -173,3 +173,17 @@ print(*(events.count(f"/jax/compilation_cache/cache_{what}") for what in ("misse
     )
     assert int(first[0]) > 0
     assert second == [b"0", first[0]]
+
+
+@pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is no accelerator")
+@pytest.mark.parametrize(
+    "trainer", [None, jaxnn.LevenbergMarquardt()], ids=["adam", "second order"]
+)
+def test_an_accelerator_matches_the_cpu(trainer):
+    def losses():
+        x, y = jaxnn.tasks.sine(200, noise=0.1)
+        return jaxnn.train_many(jaxnn.mlp([1, 8, 1]), x, y, trainer=trainer, epochs=3).loss
+
+    found = losses()
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert np.median(np.abs(found / losses() - 1)) < 1e-3

@@ -1,0 +1,43 @@
+site_name: jaxnn
+theme:
+  name: material
+  font: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            inherited_members: true
+            docstring_options:
+              warn_unknown_params: true
+              warn_missing_types: false
+markdown_extensions:
+  - pymdownx.superfences
+  - tables
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - tutorial.md
+  - Guides:
+      - networks.md
+      - training.md
+      - initializers.md
+      - comparing.md
+      - fitting.md
+      - identification.md
+      - matlab.md
+      - onnx.md
+  - Evidence:
+      - which-range.md
+      - calibration.md
+      - performance.md
+      - data.md
+  - Reference:
+      - architecture.md
+      - file-format.md
+      - api.md
