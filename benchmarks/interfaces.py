@@ -193,7 +193,7 @@ def identified(ticks, **options):
     return lambda: jaxnn.fit_dynamics(u, y, progress=False, **options), (u, y)
 
 
-FIXED = {"input_delays": [1, 2], "feedback_delays": [1, 2], "hidden": 8, "penalty": 1}
+FIXED = {"input_delays": [1, 2], "feedback_delays": [1, 2], "neurons": 8, "penalty": 1}
 
 
 @call("ticks", [200, 2000, 20_000])

@@ -58,6 +58,27 @@ def match_columns(name: str, data: Any, expected: list[Any] | None) -> Any:
     return data[expected]
 
 
+def require_aligned(x_name: str, x: Any, y_name: str, y: Any) -> None:
+    """Rows are paired by position, so refuse pandas objects whose indexes pair them otherwise."""
+    if (
+        not (hasattr(x, "iloc") and hasattr(y, "iloc"))
+        or len(x) != len(y)
+        or x.index.equals(y.index)
+    ):
+        return
+    first, second = x.index, y.index
+    reordered = first.isin(second).all() and second.isin(first).all()
+    # An index that only counts the rows says nothing, unless the other holds the same labels.
+    counting = any(np.array_equal(index, range(len(x))) for index in (first, second))
+    if reordered or (not counting and first.isin(second).any()):
+        row = int(np.argmax(np.asarray(first, object) != np.asarray(second, object)))
+        raise ValueError(
+            f"Row {row} has the index {first[row]} in {x_name} but {second[row]} in {y_name}. "
+            f"Align them with {y_name}.loc[{x_name}.index], or pass {y_name}.to_numpy() to pair "
+            "them by position."
+        )
+
+
 def finite_array(name: str, data: Any) -> np.ndarray:
     """`data` as a non-empty floating array, in which every value is finite."""
     if hasattr(data, "toarray"):

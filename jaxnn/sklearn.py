@@ -43,6 +43,7 @@ class _NetworkEstimator(BaseEstimator):
             x, y = validate_data(self, x, y, **checks)
         else:
             validate_data(self, x, y, skip_check_array=True)
+            y = np.asarray(y)  # scikit-learn pairs rows by position.
         if sample_weight is not None:
             counts = sample_weights(sample_weight, len(x))
             if (counts % 1 == 0).all() and 0 < counts.mean() <= _MOST_REPEATS_PER_ROW:

@@ -29,8 +29,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     """
     if not isinstance(model, Model) or type(model).__name__ not in _own_classes():
         raise TypeError(
-            f"save takes one of jaxnn's models, got {type(model).__name__}. Wrap a network and "
-            "its parameters as jaxnn.Model(net, params)."
+            f"save(model, path) takes one of jaxnn's models, got {type(model).__name__}. Wrap a "
+            "network and its parameters as jaxnn.Model(net, params)."
         )
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": VERSION, "model": _encode(model, arrays)}

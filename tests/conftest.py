@@ -4,9 +4,12 @@ from pathlib import Path
 import jax
 import pytest
 
+from jaxnn.training import tiles
+
 os.environ["MPLBACKEND"] = "Agg"
 # The suite mostly waits for the compiler, which is much quicker with fewer optimizations.
 os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
+tiles._CPU_RUN_FAST["xla_backend_optimization_level"] = 3  # Training is compiled as for users.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"

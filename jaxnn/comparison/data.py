@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import choose, finite_array
+from jaxnn.checks import choose, finite_array, require_aligned
 from jaxnn.models.columns import Columns
 from jaxnn.models.standardize import encode_labels
 
@@ -81,6 +81,7 @@ class Data:
 
 def encode(x: Any, y: Any, *, classifying: bool, records: bool) -> Data:
     """Check and encode one table, or with `records` a list of them."""
+    require_aligned("x", x, "y", y)
     bounds = None
     if records:
         x, y, bounds = _joined(x, y)
@@ -93,18 +94,6 @@ def encode(x: Any, y: Any, *, classifying: bool, records: bool) -> Data:
     if (targets == targets[0]).all():
         raise ValueError("y is the same in every row, so there is nothing to learn. Check it.")
     return Data(inputs, targets, classes, classifying, bounds)
-
-
-def holds_records(data: Any, one_channel: bool) -> bool:
-    """Whether `data` is several sequences. Those of one channel may lack their last axis."""
-    if isinstance(data, list | tuple) and data:
-        if len({np.shape(item)[:1] for item in data}) > 1:
-            return True
-        shape = (len(data), *np.shape(data[0]))
-    else:
-        shape = getattr(data, "shape", ())
-    is_frame = hasattr(data, "columns")
-    return len(shape) == 3 or (one_channel and not is_frame and len(shape) == 2 and shape[1] > 1)
 
 
 def _joined(x: Any, y: Any) -> tuple[Any, Any, np.ndarray]:

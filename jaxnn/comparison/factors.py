@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxnn.checks import positive_number
 from jaxnn.comparison.data import Dataset
-from jaxnn.networks.layers import Dense
+from jaxnn.networks.layers import short_name
 from jaxnn.networks.protocol import Network, check_network
-from jaxnn.training.gradient import Optax, TrainerLike, as_trainer
+from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.trainer import Trainer
 
 _RATE_FACTORS = (0.1, 0.3, 1, 3, 10)
@@ -77,17 +77,9 @@ def network_name(net: Any) -> str:
     """A short name, such as "36-16-6 tansig"."""
     if is_recipe(net):
         return str(getattr(net, "__name__", "network"))
-    layers = list(check_network("net", net).primitives())
-    if not all(isinstance(layer, Dense) for layer in layers):
-        return f"{net.outline()[0]} ({net.parameter_count:,} parameters)"
-    sizes = [net.in_size, *(layer.out_size for layer in layers)]
-    transfers = dict.fromkeys(str(vars(layer)["transfer"]) for layer in layers)
-    return f"{'-'.join(map(str, sizes))} {'/'.join(transfers)}"
+    return short_name(check_network("net", net))
 
 
 def trainer_name(trainer: TrainerLike) -> str:
     """A short name, such as "adam"."""
-    trainer = as_trainer(trainer)
-    if isinstance(trainer, Optax):
-        return str(getattr(trainer.optimizer, "__name__", "optimizer"))
-    return type(trainer).__name__
+    return as_trainer(trainer).name

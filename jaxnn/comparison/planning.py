@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from jaxnn.checks import choose, positive_number, real_number, whole_number
-from jaxnn.comparison.data import Data, Dataset, Options, encode, holds_records
+from jaxnn.comparison.data import Data, Dataset, Options, encode
 from jaxnn.comparison.factors import (
     by_name,
     datasets_of,
@@ -23,6 +23,7 @@ from jaxnn.initializers.fixed_scale import Uniform
 from jaxnn.initializers.lookup import named_initializers
 from jaxnn.initializers.protocol import Initializer
 from jaxnn.losses import as_loss, cross_entropy
+from jaxnn.models.recordings import holds_records
 from jaxnn.networks.protocol import Network, check_network
 from jaxnn.numerics import Key, as_key, numpy_generator
 from jaxnn.training.data import CLASSIFYING, on_logits

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import column_names, finite_array, whole_number
+from jaxnn.checks import column_names, finite_array, require_aligned, whole_number
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.committee import Committee, form_committee
 from jaxnn.fitting.cross_training import cross_train
-from jaxnn.fitting.folds import held_out_rows, split
+from jaxnn.fitting.folds import copy_groups, held_out_rows, split
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.losses import Loss, cross_entropy, mse
 from jaxnn.models.classifier import Classifier
@@ -59,6 +59,7 @@ def fit_regressor(
         key: Sets the folds and the starting weights.
         progress: Show a progress bar on long work.
     """
+    require_aligned("x", x, "y", y)
     values = finite_array("y", y).astype(np.float64)
     if values.ndim not in (1, 2):
         raise ValueError(f"y has shape {values.shape}. Pass (rows,) or (rows, outputs).")
@@ -86,7 +87,9 @@ def fit_regressor(
     )
     sizes = np.sqrt(np.average(misses**2, axis=0, weights=weight))
     summary = table.summary(fit, f"RMSE {', '.join(f'{size:.4g}' for size in sizes)}")
-    return model.replace(errors=ErrorSample.of(misses, weight, variance), summary=summary)
+    return model.replace(
+        errors=ErrorSample.of(misses, weight, variance, fit.unaveraged), summary=summary
+    )
 
 
 def fit_classifier(
@@ -106,6 +109,7 @@ def fit_classifier(
 
     The held-out rows also calibrate `predict_proba`. A `net` needs one output for each class.
     """
+    require_aligned("x", x, "y", y)
     classes, codes = encode_labels("y", y)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
@@ -173,9 +177,10 @@ class _Table:
             _check_fits(check_network("net", net), inputs, outputs, loss)
         single = members is not None and whole_number("members", members) == 1
         starts = members if members and not single else 10 if rows * inputs < 1_000_000 else 4
-        held_out = held_out_rows(self.y[:, 0], inputs, starts, numpy_generator(key))
+        groups = copy_groups(self.x, self.y)
+        held_out = held_out_rows(self.y[:, 0], groups, inputs, starts, numpy_generator(key))
         plan = candidates(
-            round_up(rows - (len(held_out[0]) if held_out else 0)),
+            round_up(rows - min(map(len, held_out), default=0)),
             inputs,
             outputs,
             net,

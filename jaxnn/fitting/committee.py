@@ -27,6 +27,7 @@ class Committee:
         gain: The factor that calibrates its logits; 1 for regression.
         rows: The rows that were held out, if any.
         outputs: For each of those, the output of the members that held it out.
+        unaveraged: The share of the variance between members that is left in those outputs.
         lines: Each candidate's share and account.
     """
 
@@ -35,6 +36,7 @@ class Committee:
     gain: float
     rows: np.ndarray
     outputs: np.ndarray
+    unaveraged: float
     lines: list[str]
 
 
@@ -65,6 +67,7 @@ def form_committee(
         f"{share:4.0%}  {each.account}"
         for each, share in zip(trained, weights / weights.sum(), strict=True)
     ]
+    unaveraged = (len(scored) - 1) / max(1, trained[0].ends.total() - 1)
     kept = slice(None) if held_out else slice(0)
     return Committee(
         net,
@@ -72,6 +75,7 @@ def form_committee(
         float(weights.sum()),
         rows[kept],
         np.tensordot(weights, outputs, 1)[kept],
+        unaveraged,
         lines,
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxnn.fitting.candidates import Candidate
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.models.rows import map_rows
-from jaxnn.networks.layers import Dense
+from jaxnn.networks.layers import short_name
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Key, Params
 from jaxnn.training.calls import train_population
@@ -103,10 +103,7 @@ def _best_common_epoch(runs: Runs) -> int:
 
 
 def _account(candidate: Candidate, runs: Runs, epochs: np.ndarray, ends: Counter[Status]) -> str:
-    layers = [block for block in candidate.net.primitives() if isinstance(block, Dense)]
-    sizes = "-".join(map(str, [candidate.net.in_size, *(layer.out_size for layer in layers)]))
-    shape = f"{sizes} {layers[0].transfer}" if layers else candidate.net.outline()[0]
-    parts = [shape, candidate.trainer.name, f"{np.median(epochs):.0f} epochs"]
+    parts = [short_name(candidate.net), candidate.trainer.name, f"{np.median(epochs):.0f} epochs"]
     if (gamma := runs.details.get("effective_parameters")) is not None:
         parts.append(f"{np.median(gamma):.0f} effective parameters")
     reasons = ", ".join(f"{end} ({count})" for end, count in ends.most_common())

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnn.checks import positive_number, whole_number
 from jaxnn.identification import search
-from jaxnn.identification.closing import GRADUALLY, Stages, Trained, close_loop
+from jaxnn.identification.closing import GRADUALLY, Members, Stages, train_in_stages
 from jaxnn.identification.lags import Lags, candidate_lags
 from jaxnn.identification.pieces import FOLDS, Pieces
 from jaxnn.identification.recorded import Recorded, Simulators
@@ -21,7 +21,7 @@ from jaxnn.numerics import Key, Params, as_key, numpy_generator
 from jaxnn.progress import progress_bar
 from jaxnn.training.tiles import local_devices
 
-MAX_LAG = 1000
+MAX_LAG = 300
 _SHORTEST_HORIZON = 20
 _FINAL_STAGE: Stages = ((0.0, 60),)
 _LONG = 20_000
@@ -34,7 +34,7 @@ def fit_dynamics(
     max_lag: int = 50,
     input_delays: Any = None,
     feedback_delays: Any = None,
-    hidden: int | None = None,
+    neurons: int | None = None,
     penalty: float | None = None,
     members: int | None = None,
     net: Network | None = None,
@@ -52,7 +52,7 @@ def fit_dynamics(
         max_lag: The longest delay to consider, dead time included.
         input_delays: The delays of u, from 0 up.
         feedback_delays: The delays of y, from 1 up.
-        hidden: The number of tanh neurons.
+        neurons: The number of tanh neurons.
         penalty: The precision of the prior on the weights; 0.1 and 3 are tried.
         members: How many networks to take the median of: about 8, or 4 on long records.
         net: A dynamic network of your own to train, from standardized u to standardized y. If it
@@ -70,7 +70,7 @@ def fit_dynamics(
         if penalty is None
         else (positive_number("penalty", penalty, or_zero=True),)
     )
-    hidden = None if hidden is None else whole_number("hidden", hidden)
+    neurons = None if neurons is None else whole_number("neurons", neurons)
     members = None if members is None else whole_number("members", members)
     random = numpy_generator(key)
 
@@ -78,15 +78,22 @@ def fit_dynamics(
     with jax.enable_x64(local_devices()[0].platform != "tpu"):
         if net is None:
             candidates = _lags(data, max_lag, input_delays, feedback_delays)
-            fitted = _fit_narx(data, candidates, hidden, penalties, members, random, progress)
-        elif any(option is not None for option in (input_delays, feedback_delays, hidden)):
+            fitted = _fit_narx(data, candidates, neurons, penalties, members, random, progress)
+        elif any(option is not None for option in (input_delays, feedback_delays, neurons)):
             raise ValueError("net has its own delays and size. Leave those arguments out.")
         else:
-            fitted = _fit_own(data, check_network("net", net), max_lag, penalties, members, key)
+            fitted = _fit_own(
+                data, check_network("net", net), max_lag, penalties, members, key, progress
+            )
         return data.model(fitted)
 
 
 def _lags(data: Recorded, max_lag: int, input_delays: Any, feedback_delays: Any) -> list[Lags]:
+    for name, delays in [("input_delays", input_delays), ("feedback_delays", feedback_delays)]:
+        if isinstance(delays, int) and delays > 1:
+            raise ValueError(
+                f"{name}={delays} is ambiguous. Pass [{delays}] or range(1, {delays + 1})."
+            )
     if input_delays is not None and not data.input_size:
         raise ValueError("input_delays needs an input, and u is None.")
     inputs = () if input_delays is None else check_delays("input_delays", input_delays)
@@ -96,7 +103,7 @@ def _lags(data: Recorded, max_lag: int, input_delays: Any, feedback_delays: Any)
     data.require(max(inputs + feedback, default=1))
     if feedback and (inputs or not data.input_size):
         return [Lags(inputs, feedback)]
-    found = candidate_lags(data.records, min(max_lag, min(len(y) for _, y in data.records) - 1))
+    found = candidate_lags(data.records, max_lag)
     return list(
         dict.fromkeys(Lags(inputs or each.inputs, feedback or each.feedback) for each in found)
     )
@@ -110,21 +117,21 @@ def _pieces(data: Recorded, lead: int, whole: bool = False) -> Pieces:
 def _fit_narx(
     data: Recorded,
     candidates: list[Lags],
-    hidden: int | None,
+    neurons: int | None,
     penalties: tuple[float, ...],
     members: int | None,
     random: np.random.Generator,
     progress: bool,
 ) -> Simulators:
-    with progress_bar(len(candidates) + (hidden is None) + 1, "network", progress) as bar:
+    with progress_bar(len(candidates) + (neurons is None) + 1, "network", progress) as bar:
         pieces = _pieces(data, Lags.union(candidates).longest)
         chosen = search.finalists(
-            data.records, pieces.sample(), candidates, hidden, penalties, random, bar.update
+            data.records, pieces.sample(), candidates, neurons, penalties, random, bar.update
         )
         chosen = chosen[:members]
         lags, size = (
             Lags.union([each.lags for each, _ in chosen]),
-            max(each.hidden for each, _ in chosen),
+            max(each.neurons for each, _ in chosen),
         )
         # Pieces of the old shape need no compiling, so they stay unless they waste much data.
         if (pieces.lead - lags.longest) * len(data.records) > data.ticks / 20:
@@ -136,11 +143,9 @@ def _fit_narx(
         ):
             start = correction.start(len(own), random)
             trained = _train_members(correction.net, start, pieces, penalty, own % FOLDS, GRADUALLY)
-            parts.append(
-                (correction.folded(trained.params, lags, size), trained.folds, trained.errors)
-            )
+            parts.append(trained._replace(params=correction.folded(trained.params, lags, size)))
     net = narx([data.input_size, size, data.output_size], lags.inputs, lags.feedback, bypass=True)
-    trained = Trained(*jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
+    trained = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
     return Simulators(
         net, _sound(trained), pieces, sorted({penalty for _, penalty in chosen}), lags
     )
@@ -153,6 +158,7 @@ def _fit_own(
     penalties: tuple[float, ...],
     members: int | None,
     key: Key,
+    progress: bool,
 ) -> Simulators:
     if not net.is_dynamic or (net.in_size, net.out_size) != (data.input_size, data.output_size):
         raise ValueError(
@@ -170,26 +176,31 @@ def _fit_own(
         keys = jax.random.split(as_key(key), count)
         return jax.vmap(lambda key: net.init(key, uniform(0.3)))(keys)
 
-    penalty = penalties[0]
-    if len(penalties) > 1:
-        penalty = search.try_penalties(net, start, pieces.sample(), penalties, stages).penalty
-    folds = np.arange(members or (4 if data.ticks > _LONG else FOLDS)) % FOLDS
-    trained = _train_members(net, start(len(folds)), pieces, penalty, folds, stages)
+    penalty, folds = (
+        penalties[0],
+        np.arange(members or (4 if data.ticks > _LONG else FOLDS)) % FOLDS,
+    )
+    with progress_bar(2, "round", progress) as bar:
+        if len(penalties) > 1:
+            penalty = search.try_penalties(net, start, pieces.sample(), penalties, stages).penalty
+        bar.update()
+        trained = _train_members(net, start(len(folds)), pieces, penalty, folds, stages)
     return Simulators(net, _sound(trained), pieces, [penalty], None)
 
 
 def _train_members(
     net: Network, params: Params, pieces: Pieces, penalty: float, folds: np.ndarray, stages: Stages
-) -> Trained:
+) -> Members:
     """Train on a sample of the pieces, and then on them all."""
     penalties = np.full(len(folds), penalty)
-    trained = close_loop(net, params, pieces.sample(), penalties, folds, FOLDS, stages)
-    return close_loop(net, trained.params, pieces, penalties, folds, FOLDS, _FINAL_STAGE)
+    trained = train_in_stages(net, params, pieces.sample(), penalties, folds, FOLDS, stages)
+    return train_in_stages(net, trained.params, pieces, penalties, folds, FOLDS, _FINAL_STAGE)
 
 
-def _sound(trained: Trained) -> Trained:
-    """The members that did not blow up. Answering with the mean would have an error of about 1."""
+def _sound(trained: Members) -> Members:
+    """The members that neither blew up nor stuck in a poor minimum. The mean's error is 1."""
     sound = trained.errors <= min(10, 100 * np.median(trained.errors))
+    sound &= trained.misfits <= 3 * np.median(trained.misfits)
     if not sound.any():
         raise FloatingPointError(
             "Every network blew up in free run. If the system is unstable, record it under "

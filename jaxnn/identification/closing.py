@@ -4,7 +4,7 @@ The loss of a closed loop is rugged, and an open loop's says little about it. So
 gets the measured outputs (κ = 1), then less and less of them, and at last only its own (κ = 0).
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -37,21 +37,24 @@ class NoiseScaled(LevenbergMarquardt):
         return self.penalty * equations.error / (problem.samples * problem.net.out_size)
 
 
-@dataclass(frozen=True)
-class Trained:
-    """Stacked parameters, each member's held-out fold, and its free-run MSE there."""
+class Members(NamedTuple):
+    """Stacked parameters, and for each member its held-out fold and its free-run MSE.
+
+    Attributes:
+        errors: On that fold.
+        misfits: On the other ticks.
+    """
 
     params: Params
     folds: np.ndarray
     errors: np.ndarray
+    misfits: np.ndarray
 
-    def select(self, members: np.ndarray) -> "Trained":
-        return Trained(
-            *jax.tree.map(lambda leaf: leaf[members], (self.params, self.folds, self.errors))
-        )
+    def select(self, members: np.ndarray) -> "Members":
+        return jax.tree.map(lambda leaf: leaf[members], self)
 
 
-def close_loop(
+def train_in_stages(
     net: Network,
     params: Params,
     pieces: Pieces,
@@ -59,7 +62,7 @@ def close_loop(
     folds: np.ndarray,
     fold_count: int,
     stages: Stages,
-) -> Trained:
+) -> Members:
     """Each member has a penalty and a fold, and keeps the stage that ran best in free run."""
     trainers = [NoiseScaled(float(penalty), tolerance=1e-4) for penalty in penalties]
     net, dtype = steered(net), default_float()
@@ -73,24 +76,22 @@ def close_loop(
             raise KeyboardInterrupt
         return runs
 
-    best = Trained(params, folds, np.full(len(trainers), np.inf))
+    best = Members(params, folds, *np.full((2, len(trainers)), np.inf))
     settled = False
     for kappa, epochs in stages:
         if kappa and settled:
             continue
         runs = train(params if kappa else _better(best, params), kappa, epochs)
         params = jax.device_get(runs.params)
-        errors = (train(params, 0.0, 0) if kappa else runs).validation_loss
+        free = train(params, 0.0, 0) if kappa else runs
+        errors = free.validation_loss
         # Once the measurements hardly help, smaller values of κ have nothing to add.
         settled = bool(kappa < 1 and np.mean(errors < 1.2 * runs.validation_loss) > 0.7)
-        improved = errors < best.errors
-        best = Trained(
-            _where(improved, params, best.params), folds, np.where(improved, errors, best.errors)
-        )
+        best = _where(errors < best.errors, Members(params, folds, errors, free.loss), best)
     return best
 
 
-def _better(best: Trained, latest: Params) -> Params:
+def _better(best: Members, latest: Params) -> Params:
     """The best stage so far; the latest for members that have always blown up."""
     return _where(np.isfinite(best.errors), best.params, latest)
 

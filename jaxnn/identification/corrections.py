@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from jaxnn.identification.lags import Lags, Record
+from jaxnn.identification.lags import Lags, Recording
 from jaxnn.networks.diagrams import feedback, parallel, series, side_by_side
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Dense
@@ -28,7 +28,7 @@ class Correction:
     """The fixed parts, and the size of the hidden layer."""
 
     lags: Lags
-    hidden: int
+    neurons: int
     channels: tuple[int, int]
     arx: np.ndarray
     offset: np.ndarray
@@ -36,7 +36,7 @@ class Correction:
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, records: list[Record], lags: Lags, hidden: int) -> "Correction":
+    def of(cls, records: list[Recording], lags: Lags, neurons: int) -> "Correction":
         taps, y = lags.regression(records)
         design = np.column_stack([taps, np.ones(len(y))])
         solution = np.linalg.lstsq(design, y, rcond=1e-9)[0]
@@ -45,7 +45,7 @@ class Correction:
         # Directions that vary by less than σ hold noise, and are not blown up.
         whitening = directions / np.hypot(spread, sigma.min())[:, None]
         channels = records[0][0].shape[1], y.shape[1]
-        return cls(lags, hidden, channels, solution[:-1].T, solution[-1], sigma, whitening)
+        return cls(lags, neurons, channels, solution[:-1].T, solution[-1], sigma, whitening)
 
     @property
     def net(self) -> Network:
@@ -54,36 +54,36 @@ class Correction:
         lines = [TappedDelay(inputs, self.lags.inputs)] if inputs else []
         taps = side_by_side(*lines, TappedDelay(outputs, self.lags.feedback))
         bypass = Dense(size, outputs, bias=False)
-        learned = parallel(mlp([size, self.hidden, outputs]), bypass, merge="sum")
+        learned = parallel(mlp([size, self.neurons, outputs]), bypass, merge="sum")
         correction = series(Gain(self.whitening), learned, Rescale(0, self.sigma, self.offset))
         return feedback(series(taps, parallel(Gain(self.arx), correction, merge="sum")))
 
     def start(self, members: int, random: np.random.Generator) -> Params:
         """Stacked parameters that hardly correct anything yet."""
-        size, hidden, outputs = len(self.whitening), self.hidden, self.channels[1]
+        size, neurons, outputs = len(self.whitening), self.neurons, self.channels[1]
 
         def draw(scale: float, *shape: int) -> np.ndarray:
             return random.normal(0, scale, (members, *shape))
 
         return (
-            {"weight": draw(size**-0.5, hidden, size), "bias": draw(0.5, hidden)},
-            {"weight": draw(0.01, outputs, hidden), "bias": draw(0, outputs)},
+            {"weight": draw(size**-0.5, neurons, size), "bias": draw(0.5, neurons)},
+            {"weight": draw(0.01, outputs, neurons), "bias": draw(0, outputs)},
             {"weight": draw(0, outputs, size)},
         )
 
-    def folded(self, params: Params, lags: Lags, hidden: int) -> Params:
+    def folded(self, params: Params, lags: Lags, neurons: int) -> Params:
         """Stacked parameters for a plain `narx` with these or more delays and neurons."""
         first, last, bypass = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
-        sigma, neurons = self.sigma[:, None], np.eye(self.hidden, hidden)
+        sigma, places = self.sigma[:, None], np.eye(self.neurons, neurons)
         taps = np.equal.outer(self._tap_numbers(self.lags), self._tap_numbers(lags))
         linear = self.arx + sigma * bypass["weight"] @ self.whitening
         return (
             {
-                "weight": neurons.T @ first["weight"] @ self.whitening @ taps,
-                "bias": first["bias"] @ neurons,
+                "weight": places.T @ first["weight"] @ self.whitening @ taps,
+                "bias": first["bias"] @ places,
             },
             {
-                "weight": sigma * last["weight"] @ neurons,
+                "weight": sigma * last["weight"] @ places,
                 "bias": self.sigma * last["bias"] + self.offset,
             },
             {"weight": linear @ taps},

@@ -5,7 +5,7 @@ import functools
 import jax
 import numpy as np
 
-from jaxnn.identification.closing import Trained
+from jaxnn.identification.closing import Members
 from jaxnn.identification.pieces import Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.networks.simulators import memory_length, steered
@@ -17,8 +17,8 @@ _BLOWN_UP = 10  # standard deviations of the output
 
 
 def errors_ahead(
-    net: Network, trained: Trained, pieces: Pieces
-) -> tuple[Trained, list[np.ndarray]]:
+    net: Network, trained: Members, pieces: Pieces
+) -> tuple[Members, list[np.ndarray]]:
     """Start free runs all over the records.
 
     Returns:
@@ -51,7 +51,7 @@ def errors_ahead(
 
 
 def _runs(
-    net: Network, trained: Trained, pieces: Pieces, span: int, anywhere: bool
+    net: Network, trained: Members, pieces: Pieces, span: int, anywhere: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each simulated tick: errors (members, outputs, ticks), its distance ahead, its fold."""
     lead, end = pieces.lead, pieces.y.shape[1]

@@ -1,5 +1,6 @@
 """Which past samples matter: a few candidate sets of delays, from quick polynomial regressions."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 
 _MOST_ROWS = 20_000
 _LOW_ORDERS = (2, 3, 5, 9)
+_MOST_TAPS = 150
 _MOST_SPARSE_TERMS = 16
 
-Record = tuple[np.ndarray, np.ndarray]
+Recording = tuple[np.ndarray, np.ndarray]
 """Scaled inputs and outputs, each (ticks, channels)."""
 
 
@@ -29,7 +31,7 @@ class Lags:
         inputs, feedback = zip(*((each.inputs, each.feedback) for each in several), strict=True)
         return cls(*(tuple(sorted(set().union(*delays))) for delays in (inputs, feedback)))
 
-    def regression(self, records: list[Record]) -> tuple[np.ndarray, np.ndarray]:
+    def regression(self, records: list[Recording]) -> tuple[np.ndarray, np.ndarray]:
         """The taps, in the network's order, and the outputs, for a bounded sample of the ticks."""
         every = 1 + sum(len(y) for _, y in records) // _MOST_ROWS
         taps, targets = [], []
@@ -47,7 +49,7 @@ class Lags:
 class _Regressions:
     """Bayesian information criteria of one-step regressions on any subset of the taps."""
 
-    def __init__(self, records: list[Record], longest: int) -> None:
+    def __init__(self, records: list[Recording], longest: int) -> None:
         self.inputs, self.outputs = (signal.shape[1] for signal in records[0])
         every = Lags(tuple(range(longest + 1)), tuple(range(1, longest + 1)))
         taps, y = every.regression(records)
@@ -67,15 +69,18 @@ class _Regressions:
             for c in range(self.outputs)
         ]
 
-    def criterion(self, columns: list[int]) -> float:
-        from scipy.linalg import lstsq
-
-        if 3 * len(columns) > self.rows:
-            return np.inf
-        x, y = self.factor[:, [*columns, 3 * self.taps]], self.factor[:, -self.outputs :]
-        errors = y - x @ lstsq(x, y, lapack_driver="gelsy", check_finite=False)[0]
-        misfit = np.log(np.sum(errors**2, axis=0) / self.rows + 1e-20).sum()
-        return self.rows * misfit + self.outputs * len(columns) * np.log(self.rows)
+    def criteria(self, fixed: list[int], groups: list[list[int]]) -> np.ndarray:
+        """With the `fixed` columns and the first group, the first two groups, and so on."""
+        columns = [3 * self.taps, *fixed, *(column for group in groups for column in group)]
+        q, _ = np.linalg.qr(self.factor[:, columns])
+        y = self.factor[:, -self.outputs :]
+        along = q.T @ y
+        # A fit on the first k columns misses what lies along the later ones, and outside them all.
+        missed = np.cumsum(np.vstack([np.sum((y - q @ along) ** 2, 0), along[::-1] ** 2]), 0)[::-1]
+        counts = 1 + len(fixed) + np.cumsum([len(group) for group in groups])
+        misfit = np.log(missed[np.minimum(counts, len(along))] / self.rows + 1e-20).sum(axis=1)
+        values = self.rows * misfit + self.outputs * counts * np.log(self.rows)
+        return np.where(3 * counts > self.rows, np.inf, values)
 
     def greedy(self) -> list[int]:
         """Add whichever tap, square or cube helps most, while the criterion falls."""
@@ -87,13 +92,14 @@ class _Regressions:
             x, y = (each - direction @ (direction.T @ each) for each in (x, y))
             explained = (x.T @ y) ** 2 / (np.sum(x**2, axis=0)[:, None] + floor)
             best = int(np.argmax(np.sum(explained / (np.sum(y**2, axis=0) + floor), axis=1)))
-            if self.criterion([*chosen, best]) >= self.criterion(chosen):
+            without, with_best = self.criteria(chosen, [[], [best]])
+            if with_best >= without:
                 break
             chosen.append(best)
         return sorted({column % self.taps for column in chosen})
 
 
-def candidate_lags(records: list[Record], max_lag: int) -> list[Lags]:
+def candidate_lags(records: list[Recording], max_lag: int) -> list[Lags]:
     """Low orders after the dead time, the longest useful window, and a sparse choice."""
     ticks = sum(len(y) for _, y in records)
     longest = max(1, min(max_lag, ticks // 5, max(len(y) for _, y in records) // 2))
@@ -105,21 +111,22 @@ def candidate_lags(records: list[Record], max_lag: int) -> list[Lags]:
         1 + (c - fits.first_output) // fits.outputs for c in sparse if c >= fits.first_output
     }
 
-    def criterion(first: list[int], last: int, order: int) -> float:
-        inputs = [fits.u(d, c) for c in channels for d in range(first[c], last + 1)]
-        return fits.criterion(inputs + fits.y(range(1, order + 1)))
-
     first, last, order = [0] * fits.inputs, longest, min(longest, 5)
+
+    def inputs(delays: Iterable[int], among: Iterable[int] = channels) -> list[int]:
+        return [fits.u(d, c) for d in delays for c in among if d >= first[c]]
+
+    # In turn: where the response ends, each input's dead time, and the order of the feedback.
     for _ in range(2):
-        last = min(
-            range(max(first, default=0), longest + 1), key=lambda n: criterion(first, n, order)
-        )
+        outputs, start = fits.y(range(1, order + 1)), max(first, default=0)
+        ends = [inputs([d]) for d in range(start, longest + 1)]
+        last = start + int(fits.criteria(outputs + inputs(range(start)), ends).argmin())
         for c in channels:
-            first[c] = min(
-                range(last + 1),
-                key=lambda n: criterion([*first[:c], n, *first[c + 1 :]], last, order),
-            )
-        order = min(range(1, longest + 1), key=lambda n: criterion(first, last, n))
+            others = inputs(range(last + 1), [other for other in channels if other != c])
+            starts = [[fits.u(d, c)] for d in range(last, -1, -1)]
+            first[c] = last - int(fits.criteria(outputs + others, starts).argmin())
+        orders = [fits.y(range(d, d + 1)) for d in range(1, longest + 1)]
+        order = 1 + int(fits.criteria(inputs(range(last + 1)), orders).argmin())
 
     def lags(inputs: set[int], feedback: set[int]) -> Lags:
         kept = sorted({min(delay, longest) for delay in inputs} or {0}) if fits.inputs else []
@@ -138,4 +145,9 @@ def candidate_lags(records: list[Record], max_lag: int) -> list[Lags]:
         )
     )
     found.append(lags(sparse_inputs, sparse_feedback))
-    return list(dict.fromkeys(found))
+    small = [
+        each
+        for each in found
+        if len(each.inputs) * fits.inputs + len(each.feedback) * fits.outputs <= _MOST_TAPS
+    ]
+    return list(dict.fromkeys(small or found[:1]))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxnn.identification.lags import Record
+from jaxnn.identification.lags import Recording
 from jaxnn.networks.protocol import Network
 from jaxnn.training.problem import Problem
 
@@ -26,6 +26,7 @@ class Pieces:
     Attributes:
         counted: False for the lead and for padding.
         horizon: For a system without input, the ticks after which a free run starts afresh.
+        origin: For a sample, each tick's stretch in the whole. A member trains on neither.
     """
 
     u: np.ndarray
@@ -33,9 +34,10 @@ class Pieces:
     counted: np.ndarray
     lead: int
     horizon: int | None
+    origin: np.ndarray | None = None
 
     @classmethod
-    def cut(cls, records: list[Record], lead: int, horizon: int | None, whole: bool) -> "Pieces":
+    def cut(cls, records: list[Recording], lead: int, horizon: int | None, whole: bool) -> "Pieces":
         """With `whole`, no record is cut, as when measurements cannot set the state."""
         lengths = np.array([len(y) - lead for _, y in records])
         most = lengths.max() if whole else min(_LONGEST_PIECE, 2 * int(lengths.mean()))
@@ -67,7 +69,14 @@ class Pieces:
         """Evenly spread pieces, enough to compare networks on."""
         count = min(len(self.y), max(1, round(_SAMPLE_TICKS / self.y.shape[1])))
         kept = ((np.arange(count) + 0.5) * len(self.y) / count).astype(int)
-        return Pieces(self.u[kept], self.y[kept], self.counted[kept], self.lead, self.horizon)
+        return Pieces(
+            self.u[kept],
+            self.y[kept],
+            self.counted[kept],
+            self.lead,
+            self.horizon,
+            self.stretch[kept],
+        )
 
     def held_out(self, fold: int, folds: int) -> np.ndarray:
         return self.counted & (self.stretch % folds == fold)
@@ -77,20 +86,20 @@ class Pieces:
     ) -> tuple[Problem, Problem]:
         """Training and validation for a `steered` net, pulled by `kappa` towards the measured y."""
         tick = np.arange(self.y.shape[1])
-        measured = tick < self.lead
+        measured, held = tick < self.lead, self.held_out(fold, folds)
         if self.horizon and not kappa:
             # Without an input to follow, a long free run drifts out of phase however good it is.
-            measured = (tick + fold * self.horizon // folds) % (
-                self.lead + self.horizon
-            ) < self.lead
-            measured |= tick < self.lead
+            # The runs are timed so that one begins with the held-out stretch.
+            begin = np.maximum(self.lead, held.argmax(axis=1))[:, None]
+            measured = measured | ((tick - begin) % (self.lead + self.horizon) >= self.horizon)
         pull = np.broadcast_to(np.where(measured, 1.0, kappa), self.stretch.shape)
         x = np.concatenate([self.u, self.y, pull[..., None]], axis=2).astype(dtype)
-        counted, held = self.counted & ~measured, self.held_out(fold, folds)
+        counted = self.counted & ~measured
 
         def problem(mask: np.ndarray) -> Problem:
             return Problem(
                 net, x, self.y.astype(dtype), weight=(mask / max(1, mask.sum())).astype(dtype)
             )
 
-        return problem(counted & ~held), problem(counted & held)
+        reserved = False if self.origin is None or folds != FOLDS else self.origin == fold
+        return problem(counted & ~(held | reserved)), problem(counted & held)

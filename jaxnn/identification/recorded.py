@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import column_names
-from jaxnn.identification.closing import Trained
+from jaxnn.checks import column_names, require_aligned
+from jaxnn.identification.closing import Members
 from jaxnn.identification.horizons import errors_ahead
-from jaxnn.identification.lags import Lags, Record
+from jaxnn.identification.lags import Lags, Recording
 from jaxnn.identification.pieces import Pieces
 from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
@@ -26,10 +26,10 @@ FEWEST_TICKS = 40
 
 @dataclass(frozen=True)
 class Simulators:
-    """Trained members of one network, and what they were trained on and with."""
+    """Members members of one network, and what they were trained on and with."""
 
     net: Network
-    trained: Trained
+    trained: Members
     pieces: Pieces
     penalties: list[float]
     lags: Lags | None
@@ -39,7 +39,7 @@ class Simulators:
 class Recorded:
     """Standardized records, and what it takes to undo that."""
 
-    records: list[Record]
+    records: list[Recording]
     input_scaling: Rescale | None
     output_scaling: Rescale
     input_names: tuple[Any, ...] | None
@@ -61,6 +61,8 @@ class Recorded:
         for index, (first, second) in enumerate(zip(inputs, outputs, strict=True)):
             place = f"[{index}]" if len(inputs) > 1 else ""
             check_lengths(f"u{place}", first, f"y{place}", second)
+        for first, second in zip(as_records(u), as_records(y), strict=False):
+            require_aligned("u", first, "y", second)
         u_scaling = None if u is None else standardizer(np.concatenate(inputs))
         y_scaling = standardizer(np.concatenate(outputs))
         scaled = inputs if u_scaling is None else map(u_scaling.on_host, inputs)
@@ -101,7 +103,7 @@ class Recorded:
         members, params = len(trained.folds), trained.params
         pools = [errors * self.output_scaling.gain for errors in scaled_errors]
         one_step, free_run = (
-            ", ".join(f"{size:.4g}" for size in np.sqrt(np.mean(errors**2, axis=0)))
+            " and ".join(f"{size:.4g}" for size in np.sqrt(np.mean(errors**2, axis=0)))
             for errors in (pools[0], np.concatenate(pools[-2:]))
         )
         past_length = lags.longest if lags else pieces.lead
@@ -110,7 +112,7 @@ class Recorded:
             f"The median of {members} networks of {net.parameter_count} parameters (penalty "
             f"{' or '.join(f'{each:g}' for each in fitted.penalties)}), fitted to "
             f"{self.ticks:,} ticks. It needs {past_length} ticks of past.\n"
-            f"RMSE on held-out stretches: {one_step} one step ahead, {free_run} in free run."
+            f"RMSE on held-out stretches: {one_step} one step ahead; {free_run} in free run."
         )
         return DynamicModel(
             Chain([Ensemble(net, members, average=False), Median(members, self.output_size)]),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxnn.identification.closing import GRADUALLY, Stages, close_loop
+from jaxnn.identification.closing import GRADUALLY, Stages, train_in_stages
 from jaxnn.identification.corrections import Correction
-from jaxnn.identification.lags import Lags, Record
+from jaxnn.identification.lags import Lags, Recording
 from jaxnn.identification.pieces import Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params
@@ -37,7 +37,7 @@ def try_penalties(
     """Train `net` with each penalty on the same folds."""
     tried = _FOLDS if pieces.is_short else _FOLDS // 2
     each, folds = np.repeat(penalties, tried), np.tile(np.arange(tried), len(penalties))
-    errors = close_loop(net, start(len(each)), pieces, each, folds, _FOLDS, stages).errors
+    errors = train_in_stages(net, start(len(each)), pieces, each, folds, _FOLDS, stages).errors
     # A member that blows up counts as one that answers with the mean, since a median ignores it.
     typical = np.sqrt(np.minimum(errors, 1)).reshape(-1, tried).mean(axis=1)
     # The held-out stretches also stop the training, which flatters large networks on few ticks.
@@ -46,10 +46,10 @@ def try_penalties(
 
 
 def finalists(
-    records: list[Record],
+    records: list[Recording],
     pieces: Pieces,
     candidates: list[Lags],
-    hidden: int | None,
+    neurons: int | None,
     penalties: tuple[float, ...],
     random: np.random.Generator,
     report: Callable[[], object],
@@ -58,12 +58,12 @@ def finalists(
 
     All delays are tried at the usual size, and the best of them at a second size.
     """
-    if len(candidates) == len(penalties) == 1 and hidden:
-        return [(Correction.of(records, candidates[0], hidden), penalties[0])]
+    if len(candidates) == len(penalties) == 1 and neurons:
+        return [(Correction.of(records, candidates[0], neurons), penalties[0])]
     trials: list[tuple[Correction, Trial]] = []
 
-    def try_out(lags: Lags, hidden: int) -> None:
-        correction = Correction.of(records, lags, hidden)
+    def try_out(lags: Lags, neurons: int) -> None:
+        correction = Correction.of(records, lags, neurons)
         start = functools.partial(correction.start, random=random)
         trials.append(
             (correction, try_penalties(correction.net, start, pieces, penalties, GRADUALLY))
@@ -72,8 +72,8 @@ def finalists(
         report()
 
     for lags in candidates:
-        try_out(lags, hidden or _USUAL_HIDDEN)
-    if hidden is None:
+        try_out(lags, neurons or _USUAL_HIDDEN)
+    if neurons is None:
         best = trials[0][0]
         roomy = pieces.stretch.size > 200 * len(best.whitening)
         try_out(best.lags, 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2)

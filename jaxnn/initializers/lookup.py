@@ -30,7 +30,7 @@ def as_initializer(initializer: InitializerLike) -> Initializer:
         return BY_NAME["glorot"]
     if not callable(initializer):
         return choose("initializer", initializer, BY_NAME)
-    if initializer in (*_FACTORIES, uniform, normal):
+    if isinstance(initializer, type) or initializer in (*_FACTORIES, uniform, normal):
         raise TypeError(f"Call it to get the initializer: {initializer.__name__}(...).")
     return custom(initializer)
 

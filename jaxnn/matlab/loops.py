@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxnn.checks import whole_number
 from jaxnn.models.columns import Columns
+from jaxnn.models.dynamic import BLOWN_UP, DivergenceError
 from jaxnn.models.model import Model
 from jaxnn.networks.combinators import Chain, Feedback
 from jaxnn.networks.composite import Composite
@@ -90,8 +91,9 @@ def free_run(
     z = closed.network_inputs(u) if free else np.zeros((whole_number("steps", steps), 0))
     with precision_of(closed.params):
         y = np.asarray(closed.net.simulate(closed.params, np.atleast_2d(z), state=state)[1], float)
-    if not (finite := np.isfinite(y).all(axis=1)).all():
-        raise FloatingPointError(f"The simulation diverges at step {np.argmin(finite)}.")
+    bound = BLOWN_UP * max(np.abs(each).max(initial=1) for each in (z, *state))
+    if not (sound := (np.abs(y) <= bound).all(axis=1)).all():
+        raise DivergenceError(int(np.argmin(sound)))
     y = y if model.output_scaling is None else model.output_scaling.on_host(y)
     return y[:, 0] if model.flat else y
 

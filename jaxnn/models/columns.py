@@ -101,6 +101,8 @@ def _as_table(name: str, table: Any, row_length: int | None = None) -> Any:
         }
     elif isinstance(table, pd.DataFrame):
         frame = table
+    elif isinstance(table, list) and isinstance(table[0], Mapping):
+        frame = pd.DataFrame(table)
     elif isinstance(table, Mapping):
         frame = pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
     elif names is not None:

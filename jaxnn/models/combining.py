@@ -7,8 +7,10 @@ import numpy as np
 
 from jaxnn.checks import finite_array, real_number
 from jaxnn.models.model import Model
+from jaxnn.models.regressor import Regressor
 from jaxnn.networks.combinators import Branch, Chain
 from jaxnn.networks.recipes import mlp
+from jaxnn.networks.wiring import Rescale
 from jaxnn.numerics import default_float
 from jaxnn.transfer import TransferLike
 
@@ -28,12 +30,13 @@ def combine(
     models: Sequence[Model],
     weights: Any,
     bias: float | None = 0.0,
-    transfer: TransferLike = "logsig",
+    transfer: TransferLike | None = None,
 ) -> Model:
     """A neuron over the models' outputs: a = f(Σ wᵢ·modelᵢ(p) + b).
 
     The result is an ordinary model. It can be combined again, and all its weights can be trained
-    with `jaxnn.train(model.net, model.params, x, y)`.
+    with `jaxnn.train(*model.as_network(), x, y)`. The transfer f is logsig by default. To
+    blend fitted regressors, pass `transfer="linear"`.
     """
     if (
         not isinstance(models, Sequence)
@@ -41,11 +44,19 @@ def combine(
         or not models
     ):
         raise TypeError("models must be a list of models, such as those from jaxnn.neuron.")
+    if transfer is None and any(isinstance(model, Regressor) for model in models):
+        raise ValueError(
+            "The default logsig would squash a regressor's units. Pass transfer='linear'."
+        )
     columns = {model.columns for model in models if model.columns and model.columns.names}
     if len(columns) > 1:
-        raise ValueError("The models take different columns. Fit them to the same table.")
-    nets, params = zip(*(model.as_network() for model in models), strict=True)
-    below, top = Branch(nets), neuron(weights, bias, transfer)
+        raise ValueError(
+            "The models take different columns, or in another order. Fit them to one table."
+        )
+    # The inputs are centred once, in float64, since a float32 network would lose large offsets.
+    centre = next((Rescale(m.input_scaling.offset) for m in models if m.input_scaling), None)
+    nets, params = zip(*(_after(centre, model).as_network() for model in models), strict=True)
+    below, top = Branch(nets), neuron(weights, bias, transfer or "logsig")
     if top.net.in_size != below.out_size:
         raise ValueError(
             f"weights has {top.net.in_size} entries, but the models have {below.out_size} outputs "
@@ -53,4 +64,16 @@ def combine(
         )
     net = Chain([below, top.net])
     joined = net.join_params([below.join_params(params), top.params])
-    return Model(net, joined, columns=next(iter(columns), models[0].columns), flat=True)
+    return Model(
+        net, joined, input_scaling=centre, columns=next(iter(columns), models[0].columns), flat=True
+    )
+
+
+def _after(centre: Rescale | None, model: Model) -> Model:
+    """The same model, for inputs that have passed `centre`."""
+    if centre is None or centre.in_size != model.net.in_size:  # `Branch` names a wrong size.
+        return model
+    own = model.input_scaling or Rescale(np.zeros(centre.in_size))
+    return model.replace(
+        input_scaling=Rescale(np.subtract(own.offset, centre.offset), own.gain, own.shift)
+    )

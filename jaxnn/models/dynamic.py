@@ -1,16 +1,17 @@
 """A simulator of a recorded system. Output row t always belongs to input row t."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxnn.checks import whole_number
+from jaxnn.checks import require_aligned, whole_number
 from jaxnn.models.intervals import ErrorSample, half_width_ahead
 from jaxnn.models.model import Model
-from jaxnn.models.recordings import as_signal, check_lengths
+from jaxnn.models.recordings import as_signal, check_lengths, require_adjoining
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network, State
@@ -19,7 +20,7 @@ from jaxnn.numerics import precision_of
 from jaxnn.programs import jit_per_network
 from jaxnn.records import STATIC
 
-_BLOWN_UP = 100  # times the largest scaled value in training, in the past or in the input
+BLOWN_UP = 100  # times the largest scaled value in training, in the past or in the input
 _PIECE_LENGTHS = (256, 4096)
 _WINDOW_TICKS_AT_ONCE = 2**20
 
@@ -69,8 +70,8 @@ class DynamicModel(Model):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(`free_run`, low, high): a band that should hold this share of the measured outputs.
 
-        It joins the held-out errors that far ahead with the members' disagreement, which grows
-        where the input leaves what the records covered.
+        It is as wide as the held-out errors that far ahead, or as the members' disagreement,
+        which grows where the input leaves what the records covered.
         """
         from scipy.special import ndtri
 
@@ -81,7 +82,7 @@ class DynamicModel(Model):
         # Half of a normal distribution lies within 0.6745 deviations of its median.
         deviation = np.median(np.abs(apart - np.median(apart, 1, keepdims=True)), 1) / 0.6745
         gain = np.abs(self.output_scaling.gain) if self.output_scaling else 1
-        half_width = self._shaped(np.hypot(measured, ndtri((1 + level) / 2) * deviation * gain))
+        half_width = self._shaped(np.maximum(measured, ndtri((1 + level) / 2) * deviation * gain))
         return centre, centre - half_width, centre + half_width
 
     def predict(self, u: Any, y: Any = None, *, past: Any = None, ahead: int = 1) -> np.ndarray:  # type: ignore[override]
@@ -93,7 +94,7 @@ class DynamicModel(Model):
             raise ValueError("predict needs the measured outputs y. Without them, use free_run.")
         present = self._measured(u, y, "")
         length = self.past_length + whole_number("ahead", ahead)
-        x = np.concatenate([self._past(past, length - 1), present])
+        x = np.concatenate([self._past(past, length - 1, y), present])
         if ahead == 1 or not self._is_steerable:
             return self._answer(self._run(x)[-len(present) :], self._bound(x))
         windows = np.lib.stride_tricks.sliding_window_view(x, length, axis=0)[-len(present) :]
@@ -141,6 +142,7 @@ class DynamicModel(Model):
 
     def _measured(self, u: Any, y: Any, prefix: str) -> np.ndarray:
         """Rows of [u, y, κ = 1], scaled."""
+        require_aligned(f"{prefix}u", u, f"{prefix}y", y)
         outputs = as_signal(f"{prefix}y", y, self.net.out_size, self.output_names)
         inputs = self._inputs(f"{prefix}u", u, len(outputs))
         check_lengths(f"{prefix}u", inputs, f"{prefix}y", outputs)
@@ -157,7 +159,7 @@ class DynamicModel(Model):
         """Rows of [u, 0, κ = 0]."""
         return np.concatenate([inputs, np.zeros((len(inputs), self.net.out_size + 1))], axis=1)
 
-    def _past(self, past: Any, needed: int) -> np.ndarray:
+    def _past(self, past: Any, needed: int, following: Any = None) -> np.ndarray:
         if past is None and not needed:
             return self._unmeasured(np.zeros((0, self.net.in_size)))
         is_pair = isinstance(past, tuple | list) and len(past) == 2
@@ -165,7 +167,10 @@ class DynamicModel(Model):
             past, is_pair = (None, past), True
         if not is_pair:
             form = "(u, y)" if self.net.in_size else "y"
-            raise ValueError(f"Pass past={form}, with at least the {needed} ticks before row 0.")
+            raise ValueError(
+                f"Pass past={form}: the signals for the {needed} or more ticks before row 0."
+            )
+        require_adjoining(past[1], following)
         x = self._measured(past[0], past[1], "past ")
         if len(x) < needed:
             raise ValueError(f"past has {len(x)} ticks, but {needed} are needed. Pass more of it.")
@@ -177,7 +182,7 @@ class DynamicModel(Model):
             raise ValueError("Pass u or steps, not both: there is one output for each row of u.")
         ticks = 0 if self.net.in_size or u is not None else whole_number("steps", steps)
         future = self._unmeasured(self._inputs("u", u, ticks))
-        x = np.concatenate([self._past(past, self.past_length), future])
+        x = np.concatenate([self._past(past, self.past_length, u), future])
         return self._run(x)[-len(future) :], self._bound(x)
 
     def _run(self, x: np.ndarray) -> np.ndarray:
@@ -192,17 +197,17 @@ class DynamicModel(Model):
         return np.concatenate(outputs, dtype=np.float64)[: len(x)]
 
     def _bound(self, x: np.ndarray) -> Any:
-        return _BLOWN_UP * np.abs(x).max(initial=self.reach)
+        return BLOWN_UP * np.abs(x).max(initial=self.reach)
 
     def _answer(self, members: np.ndarray, bound: Any, first_step: int = 0) -> np.ndarray:
         """The median in the data's units, from (ticks, members·out)."""
         members = members.reshape(len(members), -1, self.net.out_size)
-        count = members.shape[1]
-        lost = count - (np.abs(members) <= bound).all(axis=2).sum(axis=1)
-        if (diverged := 2 * lost >= count).any():
+        sound = (np.abs(members) <= bound).all(axis=2, keepdims=True)
+        count = sound.sum(axis=1, keepdims=True)
+        if (diverged := 2 * count <= members.shape[1]).any():
             raise DivergenceError(first_step + int(np.argmax(diverged)))
-        ranked = np.sort(members, axis=1)
-        y = (ranked[:, (count - 1) // 2] + ranked[:, count // 2]) / 2
+        ranked = np.sort(np.where(sound, members, np.inf), axis=1)
+        y = np.take_along_axis(ranked, np.hstack([(count - 1) // 2, count // 2]), 1).mean(axis=1)
         return self._shaped(y if self.output_scaling is None else self.output_scaling.on_host(y))
 
 
@@ -248,6 +253,10 @@ class Stepper:
 
 def _one_row(values: Any) -> Any:
     """A number, a vector or a frame's row, as a record of one tick."""
+    if isinstance(values, Mapping):
+        import pandas as pd
+
+        return pd.DataFrame([values])
     if hasattr(values, "columns"):
         return values
     return values.to_frame().T if hasattr(values, "to_frame") else np.reshape(values, (1, -1))

@@ -26,15 +26,18 @@ class ErrorSample:
     usual: tuple[float, ...]
 
     @classmethod
-    def of(cls, errors: np.ndarray, weight: Any = None, variance: Any = 0.0) -> "ErrorSample":
+    def of(
+        cls, errors: np.ndarray, weight: Any = None, variance: Any = 0.0, unaveraged: float = 0.0
+    ) -> "ErrorSample":
         """A sample, of bounded length, that stands for `errors`, (rows, outputs).
 
-        `variance` is that of an ensemble's members at each row, if the errors are single members'.
+        `variance` is that of an ensemble's members at each row, and `unaveraged` the share of it
+        that is in the errors: 1 if they are single members', and 0 if they are the ensemble's.
         """
         square = np.average(errors**2, axis=0, weights=weight)
         disagreement = np.average(np.broadcast_to(variance, errors.shape), axis=0, weights=weight)
         # A mean errs less than its members, by their variance (Krogh and Vedelsby 1995).
-        usual = np.maximum(square - disagreement, square / 4)
+        usual = np.maximum(square - unaveraged * disagreement, square / 4)
         scores = np.abs(errors) * np.sqrt(usual / np.where(square > 0, square, 1))
         scores /= _widening(variance, usual)
         count = min(len(errors), _MOST_KEPT)

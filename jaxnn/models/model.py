@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxnn.checks import column_names
 from jaxnn.models.columns import Columns
 from jaxnn.models.rows import map_rows
 from jaxnn.models.sensitivities import sensitivity_table
@@ -57,6 +58,10 @@ class Model(Record):
 
     def __call__(self, x: Any) -> Array:
         """The outputs for numeric inputs, (..., in), in the data's units."""
+        if column_names(x) is not None:
+            x = self._columns.encode("x", x)
+        if not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x)):
+            x = np.asarray(x)
         scaled = self.input_scaling is not None and isinstance(x, np.ndarray)
         if scaled and np.shape(x)[-1:] == (self.net.in_size,):
             # JAX would round float64 inputs before it could centre them.
@@ -91,6 +96,8 @@ class Model(Record):
         if self.net.is_dynamic:
             raise ValueError("sensitivities are defined for static models, and this has a state.")
         z = np.atleast_2d(self.network_inputs(x))
+        if len(z) < 2:
+            raise ValueError("Effects are measured over the spread of x. Pass more than one row.")
         after = tuple(block for block in self._after_network() if block is not None)
         gain = (
             np.ones(z.shape[1]) if self.input_scaling is None else np.array(self.input_scaling.gain)

@@ -27,15 +27,23 @@ def as_signal(
     return signal
 
 
-def as_records(data: Any) -> list[Any]:
-    """Each record of `data`, which is one record, a list of them, or (records, ticks, channels)."""
+def holds_records(data: Any, one_channel: bool) -> bool:
+    """Whether `data` is several sequences. Those of one channel may lack their last axis."""
     if isinstance(data, list | tuple) and data:
-        shapes = {np.shape(item) for item in data}
-        shape = max(shapes, key=len)
-        # A list of equally long vectors is a list of rows, unless it is wider than it is long.
-        several = len(shape) == 2 or (len(shape) == 1 and (len(shapes) > 1 or shape[0] > len(data)))
-        return list(data) if several else [data]
-    return list(data) if np.ndim(data) == 3 else [data]
+        if len({np.shape(item)[:1] for item in data}) > 1:
+            return True
+        shape = (len(data), *np.shape(data[0]))
+    else:
+        shape = getattr(data, "shape", ())
+    is_frame = hasattr(data, "columns")
+    return len(shape) == 3 or (one_channel and not is_frame and len(shape) == 2 and shape[1] > 1)
+
+
+def as_records(data: Any) -> list[Any]:
+    """Each record of `data`, when no network says how many channels there are."""
+    # A list of equally long vectors is a list of rows, unless it is wider than it is long.
+    wide = isinstance(data, list | tuple) and bool(data) and np.size(data[0]) > len(data)
+    return list(data) if holds_records(data, one_channel=wide) else [data]
 
 
 def check_lengths(u_name: str, u: np.ndarray, y_name: str, y: np.ndarray) -> None:
@@ -44,6 +52,12 @@ def check_lengths(u_name: str, u: np.ndarray, y_name: str, y: np.ndarray) -> Non
             f"{u_name} has {len(u)} ticks but {y_name} has {len(y)}. Row t of each must be the "
             "same moment; do not shift or trim one of them."
         )
+
+
+def require_adjoining(past: Any, following: Any) -> None:
+    """Where both carry times, `following` must begin one tick after `past` ends."""
+    if all(hasattr(each, "iloc") and each.index.dtype.kind in "mM" for each in (past, following)):
+        _refuse_jumps("past, with what follows it,", past.index.append(following.index))
 
 
 def _refuse_jumps(name: str, index: Any) -> None:

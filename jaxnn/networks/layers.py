@@ -9,7 +9,7 @@ from jax import Array
 from jaxnn.checks import whole_number
 from jaxnn.initializers.protocol import Initializer, Layer
 from jaxnn.networks.looped import LoopedLayer
-from jaxnn.networks.protocol import Block, State, check_shapes, check_width
+from jaxnn.networks.protocol import Block, Network, State, check_shapes, check_width
 from jaxnn.numerics import Params, as_column, default_float, product
 from jaxnn.transfer import as_transfer
 
@@ -89,3 +89,13 @@ class Activation(Block):
 
     def outline(self) -> list[str]:
         return [f"Activation {self.size}, {self.transfer}"]
+
+
+def short_name(net: Network) -> str:
+    """A label such as "36-16-6 tansig/purelin"."""
+    layers = list(net.primitives())
+    if not all(isinstance(layer, Dense) for layer in layers):
+        return f"{net.outline()[0]} ({net.parameter_count:,} parameters)"
+    sizes = [net.in_size, *(layer.out_size for layer in layers)]
+    transfers = dict.fromkeys(str(vars(layer)["transfer"]) for layer in layers)
+    return f"{'-'.join(map(str, sizes))} {'/'.join(transfers)}"

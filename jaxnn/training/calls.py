@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.checks import column_names, match_columns, real_number, whole_number
+from jaxnn.checks import real_number, whole_number
 from jaxnn.initializers.lookup import InitializersLike, named_initializers
 from jaxnn.losses import LossLike
 from jaxnn.networks.protocol import Network, check_network, check_params
 from jaxnn.numerics import Key, Params, as_key, default_float, float_type
-from jaxnn.training.data import make_problem
+from jaxnn.training.data import in_order_of, make_problem
 from jaxnn.training.driver import populate, stack_trainers
 from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.loop import NEVER, Job
@@ -208,8 +208,8 @@ def make_job(
     if validation is not None:
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise ValueError("validation must be a pair (x, y) of held-out inputs and targets.")
-        held_x = match_columns("validation x", validation[0], column_names(x))
-        held_y = match_columns("validation y", validation[1], column_names(y))
+        held_x = in_order_of("validation x", validation[0], x)
+        held_y = in_order_of("validation y", validation[1], y)
         held_out = make_problem(
             net, held_x, held_y, loss, dtype, warmup=warmup, prefix="validation "
         )

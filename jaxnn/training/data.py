@@ -6,11 +6,22 @@ from typing import Any
 import numpy as np
 
 from jaxnn import losses, transfer
-from jaxnn.checks import finite_array, narrowed, whole_number
+from jaxnn.checks import (
+    column_names,
+    finite_array,
+    match_columns,
+    narrowed,
+    require_aligned,
+    whole_number,
+)
 from jaxnn.losses import Loss, LossLike, as_loss
+from jaxnn.models.recordings import holds_records
 from jaxnn.networks.combinators import Chain
+from jaxnn.networks.ensemble import Ensemble
+from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.protocol import Network
+from jaxnn.networks.radial import Radial
 from jaxnn.training.problem import Problem
 
 CLASSIFYING = (losses.cross_entropy, losses.binary_cross_entropy)
@@ -30,6 +41,7 @@ def make_problem(
 ) -> Problem:
     """Check the data against the network and the loss. Errors call it `prefix` + "x" and so on."""
     net, loss = on_logits(net, as_loss(loss))
+    x, y = in_order_of(prefix + "x", x, x), in_order_of(prefix + "y", y, y)
     x_name, y_name = prefix + "x", prefix + "y"
     if net.is_dynamic:
         inputs, targets, weight = _padded_records(net, loss, x, y, sample_weight, prefix)
@@ -46,6 +58,15 @@ def make_problem(
     return Problem(net, inputs, targets, loss, shares, truncate=truncate)
 
 
+def in_order_of(name: str, data: Any, reference: Any) -> Any:
+    """A frame, or each of a list of frames, with the column order of `reference`."""
+    listed = isinstance(reference, list | tuple) and reference
+    names = column_names(reference[0] if listed else reference)
+    if names and isinstance(data, list | tuple):
+        return [match_columns(f"{name}[{index}]", each, names) for index, each in enumerate(data)]
+    return match_columns(name, data, names)
+
+
 def on_logits(net: Network, loss: Loss) -> tuple[Network, Loss]:
     """Cross-entropy squashes the outputs itself, so take a final softmax or logsig off `net`."""
     if loss not in CLASSIFYING:
@@ -53,8 +74,13 @@ def on_logits(net: Network, loss: Loss) -> tuple[Network, Loss]:
     if isinstance(net, Chain):
         last, loss = on_logits(net.blocks[-1], loss)
         return Chain([*net.blocks[:-1], last]), loss
-    if not isinstance(net, Dense | Activation) or net.transfer == transfer.purelin:
+    if not _squashes(net):
         return net, loss
+    if not isinstance(net, Dense | Activation):
+        raise ValueError(
+            f"{loss.name} needs logits, but the outputs of {net.outline()[0]} pass a transfer "
+            "function. Make them linear, or train with loss='mse'."
+        )
     if net.transfer == transfer.logsig:
         loss = losses.binary_cross_entropy
     elif (net.transfer, loss) != (transfer.softmax, losses.cross_entropy) or net.out_size == 1:
@@ -63,6 +89,18 @@ def on_logits(net: Network, loss: Loss) -> tuple[Network, Loss]:
             "linear or logsig, or softmax over two or more classes."
         )
     return dataclasses.replace(net, transfer=transfer.purelin), loss
+
+
+def _squashes(net: Network) -> bool:
+    *_, last = net.primitives()
+    if isinstance(last, Graph):
+        at_outputs = [f for names, f in last.activation if set(names) & set(last.outputs)]
+        return any(f != transfer.purelin for f in at_outputs)
+    if isinstance(last, Ensemble):
+        return _squashes(last.member)
+    return (
+        isinstance(last, Radial) or getattr(last, "transfer", transfer.purelin) != transfer.purelin
+    )
 
 
 def sample_weights(weights: Any, rows: int) -> np.ndarray:
@@ -80,6 +118,7 @@ def sample_weights(weights: Any, rows: int) -> np.ndarray:
 def _samples(
     net: Network, loss: Loss, x: Any, y: Any, weights: Any, x_name: str, y_name: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    require_aligned(x_name, x, y_name, y)
     targets = _targets(y_name, y, net, loss)
     no_input = x is None and net.in_size == 0
     inputs = np.zeros((len(targets), 0)) if no_input else _table(x_name, x, net.in_size, "takes")
@@ -131,21 +170,11 @@ def _targets(name: str, y: Any, net: Network, loss: Loss) -> np.ndarray:
     return values
 
 
-def _holds_records(data: Any) -> bool:
-    """Whether `data` is several records, and not one of shape (T,) or (T, channels)."""
-    if isinstance(data, list | tuple) and data:
-        first = data[0]
-        ragged = len({np.shape(item)[:1] for item in data}) > 1
-        return ragged or np.ndim(first) == 2
-    return np.ndim(data) == 3
-
-
 def _padded_records(
     net: Network, loss: Loss, x: Any, y: Any, weights: Any, prefix: str
 ) -> tuple[np.ndarray, ...]:
-    # One-channel records may lack their last axis, so a list of them looks like a wide table.
     lead, width = (y, net.out_size) if x is None else (x, net.in_size)
-    several = _holds_records(lead) or (width == 1 and np.ndim(lead) == 2 and np.shape(lead)[1] > 1)
+    several = holds_records(lead, one_channel=width == 1)
     if not several:
         x, y, weights = [x], [y], [weights]
     x, weights = ([None] * len(y) if part is None else part for part in (x, weights))

@@ -119,7 +119,7 @@ def _pass(job: Job, trainer: Trainer, state: LoopState) -> Step:
         loss = so_far.loss + share * step.loss
         return step._replace(loss=loss, converged=so_far.converged & step.converged)
 
-    first = Step(state.params, state.trainer_state, jnp.zeros((), problem.x.dtype), jnp.bool(True))
+    first = Step(state.params, state.trainer_state, jnp.zeros((), problem.dtype), jnp.bool(True))
     order = shuffled(state.order_seed, state.epoch, problem.rows)
     return problem.fold(update, first, order, job.rows_per_step)
 

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxnn.checks import whole_number
+from jaxnn.initializers.own import Custom
 from jaxnn.initializers.protocol import Initializer
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Key, Params, as_key
@@ -86,9 +87,24 @@ def draw_members(
     if adapts and initializer.inputs is None:
         initializer = initializer.replace(inputs=problem.input_rows())
         numbers += len(initializer.inputs) * math.isqrt(numbers)
+    _refuse_other_randomness(net, initializer)
     draw, tiling = (
         _Draw(net, initializer, as_key(key)),
         Tiling.plan(len(seeds), numbers, brief=True),
     )
     params, key_data = tiling.map(_draw, draw, seeds.astype(np.uint32))
     return jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params), key_data
+
+
+def _refuse_other_randomness(net: Network, initializer: Initializer) -> None:
+    """NumPy's random numbers would be compiled in as constants, the same for every seed."""
+    if type(initializer).__module__.startswith("jaxnn.") and not isinstance(initializer, Custom):
+        return
+    first, second = (
+        jax.make_jaxpr(lambda key: net.init(key, initializer))(as_key(0)) for _ in range(2)
+    )
+    if not all(map(np.array_equal, first.consts, second.consts)):
+        raise ValueError(
+            f"The initializer {initializer.name} gives different numbers for one key, so it does "
+            "not draw from its key. Use jax.random in place of np.random."
+        )

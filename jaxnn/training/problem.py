@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxnn.losses import Loss, mse
 from jaxnn.networks.protocol import Network, State, state_columns
-from jaxnn.numerics import Params, as_column
+from jaxnn.numerics import Params, as_column, float_type
 from jaxnn.records import STATIC, Record
 
 _SAMPLES_AT_ONCE = 2048
@@ -42,6 +42,10 @@ class Problem(Record):
         return len(self.x)
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return float_type(self.x)
+
+    @property
     def ticks(self) -> int:
         """The length of a record; 1 for static data."""
         return self.x.shape[1] if self.x.ndim == 3 else 1
@@ -51,17 +55,17 @@ class Problem(Record):
         """How many samples count."""
         if self.weight is None:
             return self.rows * self.ticks
-        return jnp.sum(self.weight > 0).astype(self.x.dtype)
+        return jnp.sum(self.weight > 0).astype(self.dtype)
 
     def shares(self) -> Array:
         """`weight`, written out even where all shares are equal."""
         if self.weight is None:
-            return jnp.full(self.x.shape[:-1], 1 / self.samples, self.x.dtype)
+            return jnp.full(self.x.shape[:-1], 1 / self.samples, self.dtype)
         return self.weight
 
     def outputs(self, params: Params) -> Array:
         """The network's outputs as columns: (out, rows), or (out, T, rows)."""
-        state = state_columns(self.net, self.state, (self.rows,), self.x.dtype)
+        state = state_columns(self.net, self.state, (self.rows,), self.dtype)
         if self.x.ndim == 2:
             return self.net.step_columns(params, state, self.x.T)[1]
         if self.truncate is None or self.truncate >= self.ticks:
@@ -120,7 +124,7 @@ class Problem(Record):
 
         def one_batch(carry: Any, inputs: tuple[Array, Array]) -> tuple[Any, None]:
             rows, first = inputs
-            count = jnp.minimum(size, self.rows - first).astype(self.x.dtype)
+            count = jnp.minimum(size, self.rows - first).astype(self.dtype)
             batch = self.take(rows, jnp.arange(size) < count if padding else None)
             return step(carry, batch, count / self.rows), None
 
@@ -143,4 +147,8 @@ class Problem(Record):
     def input_rows(self) -> Any:
         """The inputs that count, as (samples, in): what a data-dependent initializer may see."""
         x = np.asarray(self.x)
-        return x.reshape(-1, x.shape[-1]) if self.weight is None else x[np.asarray(self.weight) > 0]
+        return (
+            x.reshape(self.rows * self.ticks, x.shape[-1])
+            if self.weight is None
+            else x[np.asarray(self.weight) > 0]
+        )

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 import jaxnn
 from jaxnn import plot
 from jaxnn.fitting.candidates import candidates
-from jaxnn.fitting.folds import held_out_rows
+from jaxnn.fitting.folds import copy_groups, held_out_rows
 from jaxnn.fitting.stacking import regression_weights
 
 NOISE = 0.1
@@ -100,6 +100,17 @@ def test_heavier_rows_pull_harder():
     assert np.mean(model.predict(NEW_X) - NEW_Y) == pytest.approx(0.9, abs=0.05)
 
 
+def test_calling_the_model_matches_a_frames_columns_too(model):
+    np.testing.assert_allclose(model(X.iloc[:5, ::-1]), model.predict(X[:5]), rtol=1e-6)
+
+
+def test_regressors_combine_in_their_own_units(model):
+    with pytest.raises(ValueError, match="transfer='linear'"):
+        jaxnn.combine([model, model], [0.25, 0.75])
+    both = jaxnn.combine([model, model], [0.25, 0.75], transfer="linear")
+    np.testing.assert_allclose(both.predict(X[:5]), model.predict(X[:5]), rtol=0, atol=0.2)
+
+
 def test_a_constant_target_is_predicted_exactly():
     assert (jaxnn.fit_regressor(X, np.full(400, 0.1)).predict(NEW_X) == 0.1).all()
 
@@ -150,9 +161,20 @@ def test_wide_or_long_data_gets_a_first_order_trainer(rows, inputs):
 
 def test_each_row_is_held_out_once_and_classes_are_spread():
     labels = np.repeat([0, 1], [90, 13])
-    folds = held_out_rows(labels, 3, 10, np.random.default_rng(0))
+    folds = held_out_rows(labels, np.arange(103), 3, 10, np.random.default_rng(0))
     assert sorted(np.concatenate(folds)) == list(range(103))
     assert {labels[rows].sum() for rows in folds} == {1, 2}
+
+
+def test_copies_are_held_out_together_but_repeated_measurements_are_not():
+    x, y = np.array([[0, 0, 0, 1, 1, 1, 2], [5, 5, 5, 0, 0, 1, 5]])[..., None]
+    assert copy_groups(x, y).tolist() == [0, 0, 0, 1, 2, 3, 4]
+
+
+def test_copied_rows_do_not_narrow_the_intervals():
+    model = jaxnn.fit_regressor(pd.concat([X[:100]] * 4), np.tile(Y[:100], 4))
+    low, high = model.predict_interval(NEW_X)
+    assert np.mean((low <= NEW_Y) & (high >= NEW_Y)) > 0.85
 
 
 def test_stacking_weighs_independent_errors_by_their_precision():
@@ -168,6 +190,7 @@ def test_stacking_weighs_independent_errors_by_their_precision():
         ({"x": X[:1], "y": Y[:1]}, "needs two rows"),
         ({"net": jaxnn.mlp([5, 1])}, "needs 6 inputs"),
         ({"net": jaxnn.mlp([6, 1], output="logsig")}, "need a linear output"),
+        ({"x": X.sort_values("time"), "y": pd.Series(Y)}, r"y.loc\[x.index\]"),
         ({"members": 0}, "members must be"),
     ],
 )

@@ -27,7 +27,7 @@ def record(ticks, seed):
     return *frames, clean
 
 
-FIXED = {"input_delays": [0, 3], "feedback_delays": [1], "hidden": 4, "penalty": 0.1}
+FIXED = {"input_delays": [0, 3], "feedback_delays": [1], "neurons": 4, "penalty": 0.1}
 U, Y, CLEAN = record(610, 9)
 PAST, U, Y, CLEAN = (U[:10], Y[:10]), U[10:], Y[10:], CLEAN[10:]
 
@@ -36,6 +36,10 @@ PAST, U, Y, CLEAN = (U[:10], Y[:10]), U[10:], Y[10:], CLEAN[10:]
 def model():
     u, y, _ = zip(record(500, 0), record(230, 1), strict=True)
     return jaxnn.fit_dynamics(list(u), list(y), **FIXED)
+
+
+def timed(frame):
+    return frame.set_axis(pd.to_datetime(frame.index, unit="s"))
 
 
 def rmse(errors):
@@ -98,7 +102,7 @@ def unstable(model, members):
 
 
 def test_members_that_blow_up_never_reach_the_prediction(model):
-    assert rmse(unstable(model, [0, 1, 2]).free_run(U, past=PAST) - CLEAN) < NOISE
+    assert rmse(unstable(model, [0, 1]).free_run(U, past=PAST) - CLEAN) < NOISE
 
 
 def test_a_diverging_simulation_says_at_which_step(model):
@@ -126,7 +130,10 @@ def test_the_plots_show_the_run_and_the_correlations(model):
         (lambda m: m.predict(U), "use free_run"),
         (lambda _: jaxnn.fit_dynamics(U, Y[1:]), "u has 600 ticks but y has 599"),
         (lambda _: jaxnn.fit_dynamics(U, Y.drop(50).reindex(Y.index)), "y holds nan at row 40"),
-        (lambda _: jaxnn.fit_dynamics(U.drop(50), Y.drop(50)), "u has a gap at row 40"),
+        (lambda _: jaxnn.fit_dynamics(U.drop(50), Y.drop(50)), "y has a gap at row 40"),
+        (lambda _: jaxnn.fit_dynamics(U[:-5], Y[5:]), "index 10 in u but 15 in y"),
+        (lambda _: jaxnn.fit_dynamics(U, Y, input_delays=3), r"Pass \[3\] or range\(1, 4\)"),
+        (lambda m: m.free_run(timed(U[9:]), past=(timed(U), timed(Y))), "has a gap at row 600"),
         (lambda _: jaxnn.fit_dynamics(U, Y, feedback_delays=[0, 1]), "feedback_delays.*at least 1"),
         (lambda _: jaxnn.fit_dynamics([U, U[:3]], [Y, Y[:3]], **FIXED), "Record 1 has 3 ticks"),
         (lambda _: jaxnn.fit_dynamics(U, Y, net=jaxnn.mlp([2, 2])), "net must have a state"),
@@ -138,8 +145,8 @@ def test_bad_input_is_named(model, call, message):
 
 
 def test_the_search_finds_a_dead_time_and_beats_the_noise():
-    (u, y), (new_u, new_y) = (systems.record(systems.dead_time, 700, 0.05, seed) for seed in (0, 1))
-    model = jaxnn.fit_dynamics(u, y, feedback_delays=[1, 2], hidden=4, penalty=3, members=4)
+    (u, y), (new_u, new_y) = (systems.record(systems.dead_time, 500, 0.05, seed) for seed in (0, 1))
+    model = jaxnn.fit_dynamics(u, y, feedback_delays=[1, 2], neurons=4, penalty=3, members=4)
     assert (
         rmse(model.free_run(new_u[50:], past=(new_u[:50], new_y[:50])) - new_y[50:])
         < 0.08 * y.std()
@@ -160,7 +167,7 @@ def test_some_candidate_holds_the_delays_that_matter(system, needed):
 def test_a_series_without_input_is_forecast():
     wave = np.sin(0.3 * np.arange(400))
     model = jaxnn.fit_dynamics(
-        None, wave[:300], feedback_delays=[1, 2], hidden=2, penalty=3, members=2
+        None, wave[:300], feedback_delays=[1, 2], neurons=2, penalty=3, members=2
     )
     np.testing.assert_allclose(model.free_run(steps=100, past=wave[:300]), wave[300:], atol=1e-3)
 
@@ -176,9 +183,9 @@ def test_an_elman_network_runs_its_state_in_from_the_past():
 
 def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64):
     random, u = np.random.default_rng(0), U.to_numpy()
-    correction = Correction.of([(u, CLEAN - CLEAN.mean(0))], Lags((0, 3), (2,)), hidden=3)
+    correction = Correction.of([(u, CLEAN - CLEAN.mean(0))], Lags((0, 3), (2,)), neurons=3)
     params = jax.tree.map(lambda a: random.normal(a, 0.01), correction.start(1, random))
-    folded = correction.folded(params, Lags((0, 1, 3), (1, 2)), hidden=5)
+    folded = correction.folded(params, Lags((0, 1, 3), (1, 2)), neurons=5)
     pairs = (
         (correction.net, params),
         (jaxnn.narx([2, 5, 2], (0, 1, 3), (1, 2), bypass=True), folded),
@@ -187,6 +194,13 @@ def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64):
         net.simulate(jax.tree.map(lambda a: a[0], each), u[:30])[1] for net, each in pairs
     )
     np.testing.assert_allclose(first, second, atol=1e-10)
+
+
+def test_every_fold_of_a_short_series_has_ticks_to_validate_on():
+    pieces = Pieces.cut([(np.zeros((144, 0)), np.zeros((144, 1)))], 13, horizon=20, whole=False)
+    for fold in range(FOLDS):
+        _, validation = pieces.problems(None, 0.0, fold, FOLDS, np.float32)
+        assert np.count_nonzero(validation.weight) >= 16
 
 
 def test_pieces_count_every_tick_once_and_never_cross_records():

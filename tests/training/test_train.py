@@ -167,6 +167,15 @@ def test_data_as_people_hold_it_gives_the_same_result():
     chex.assert_trees_all_equal(framed.history, clean.history)
 
 
+def test_records_are_matched_by_column_name():
+    net, frame = jaxnn.time_delay([3, 1], [1]), pd.DataFrame(X, columns=[*"abc"])
+    same, swapped = (
+        jaxnn.train(net, net.init(0), [frame, other], [Y, Y], epochs=2)
+        for other in (frame, frame[[*"cab"]])
+    )
+    assert same.loss == swapped.loss
+
+
 def test_the_pure_loop_runs_under_the_callers_jit_and_vmap():
     job = training.Job(
         training.Problem(NET, jnp.asarray(X), jnp.asarray(Y)[:, None]), batch_size=16
@@ -193,6 +202,8 @@ def spoiled(values, index, value):
     return values
 
 
+LOOP = jaxnn.narx([3, 1], output="logsig")
+SQUASHED = {"net": LOOP, "params": LOOP.init(0)}
 CLASSES = {"net": jaxnn.mlp([3, 3]), "params": jaxnn.mlp([3, 3]).init(0), "loss": "cross_entropy"}
 
 
@@ -218,6 +229,7 @@ CLASSES = {"net": jaxnn.mlp([3, 3]), "params": jaxnn.mlp([3, 3]).init(0), "loss"
         ({"net": jaxnn.mlp([3, 4, 1])}, r"params\[0\]\['bias'\] has shape \(5,\)"),
         (CLASSES | {"y": spoiled(np.zeros(50), 7, -1)}, "label -1 at row 7"),
         (CLASSES | {"y": spoiled(np.zeros(50), 7, 3)}, "label 3 at row 7"),
+        (SQUASHED | {"y": Y > 0, "loss": "cross_entropy"}, "needs logits"),
         (CLASSES | {"y": np.ones((50, 3))}, "no label or probability"),
         (CLASSES | {"y": np.zeros(50), "loss": "mse"}, "pass loss='cross_entropy'"),
         ({"y": np.arange(50) % 3, "loss": "cross_entropy"}, "at row 2"),

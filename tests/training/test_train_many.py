@@ -107,6 +107,7 @@ def test_float64_reaches_the_worker_threads(float64):
         ({"seeds": 10**9}, "pass the limit"),
         ({"seeds": [-1]}, "seeds must be"),
         ({"initializers": ["he", "he"]}, "both named"),
+        ({"initializers": lambda _, shape, __: np.random.default_rng().random(shape)}, "np.random"),
         ({"initializers": "xavier"}, "Choose from: ±0.1"),
         ({"sweep": {"rate": [1]}}, "rate"),
         ({"sweep": {"learning_rate": 0.1}}, "must list"),

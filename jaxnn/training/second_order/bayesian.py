@@ -27,6 +27,8 @@ from jaxnn.training.second_order.damped_step import (
 from jaxnn.training.trainer import Step
 
 _SQUARES = (losses.mse, losses.quadratic)
+_FAINT = 1e-2  # The hyperprior counts as this share of one weight,
+_SMALLEST_VARIANCE = 1e-2  # whose variance is this.
 
 
 class Beliefs(NamedTuple):
@@ -52,8 +54,8 @@ class BayesianRegularization(DampedTrainer):
     Attributes:
         prior: Which weights share an α. "single": all. "layer": each array of parameters.
             "input": likewise, but with an α for each input's weights, so that useless inputs fade.
-        penalty: α/β during the first `warmup` steps.
-        warmup: Steps before the first re-estimate. An untrained network takes all the signal for
+        penalty: α/β during the first `burn_in` steps.
+        burn_in: Steps before the first re-estimate. An untrained network takes all the signal for
             noise, and would be regularized into a constant.
         damping: The first μ.
         tolerance: Converged after five steps in a row that each lower F by less than this share
@@ -62,14 +64,14 @@ class BayesianRegularization(DampedTrainer):
 
     prior: str = field(default="single", metadata=STATIC)
     penalty: float = field(default=0.01, kw_only=True)
-    warmup: float = field(default=10, kw_only=True)
+    burn_in: float = field(default=10, kw_only=True)
     tolerance: float = field(default=1e-6, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         choose("prior", self.prior, dict.fromkeys(["single", "layer", "input"]))
         positive_number("penalty", self.penalty)
-        positive_number("warmup", self.warmup, or_zero=True)
+        positive_number("burn_in", self.burn_in, or_zero=True)
 
     def check(self, problem: Problem, batch_size: int) -> None:
         super().check(problem, batch_size)
@@ -86,7 +88,7 @@ class BayesianRegularization(DampedTrainer):
     def step(self, params: Params, state: Beliefs, batch: Problem) -> Step:
         equations = normal_equations(batch, params)
         alpha, beta = self._reestimate(batch, params, equations, state)
-        ready = state.steps >= self.warmup
+        ready = state.steps >= self.burn_in
         usable = ready & jnp.isfinite(alpha.sum() + beta)
         alpha, beta = jnp.where(usable, alpha, state.alpha), jnp.where(usable, beta, state.beta)
         # Dividing F by β leaves the minimum where it is, and μ in the units of JᵀJ.
@@ -101,7 +103,9 @@ class BayesianRegularization(DampedTrainer):
     def report(self, params: Params, state: Beliefs, problem: Problem) -> dict[str, Array]:
         equations, w = normal_equations(problem, params), ravel_pytree(params)[0]
         alpha = product(state.alpha, self._groups(problem.net).astype(w.dtype))
-        determined, log_determinant = _posterior(equations.jtj, alpha, state.beta)
+        determined, log_determinant = _posterior(
+            equations.jtj, alpha, state.beta, slack=16 + len(w)
+        )
         objective = state.beta * equations.error + product(alpha, w**2)
         evidence = -objective + (jnp.log(alpha).sum() - log_determinant) / 2
         details = {"effective_parameters": determined.sum(), "log_evidence": evidence}
@@ -139,17 +143,14 @@ class BayesianRegularization(DampedTrainer):
         return np.unique(flat)[:, None] == flat
 
 
-_FAINT, _SMALLEST_VARIANCE = 1e-2, 1e-2
-
-
 def _residuals(problem: Problem) -> Array:
     return problem.samples * problem.net.out_size
 
 
-def _posterior(jtj: Array, alpha: Array, beta: Array) -> tuple[Array, Array]:
+def _posterior(jtj: Array, alpha: Array, beta: Array, slack: int = 16) -> tuple[Array, Array]:
     """How far the data determine each parameter, 1 - α·(A⁻¹)ₚₚ, and ln|A|."""
     # Rounding can leave JᵀJ slightly indefinite. Curvature below that level counts as none.
-    alpha = alpha + 16 * jnp.finfo(jtj.dtype).eps * beta * jnp.diag(jtj)
+    alpha = alpha + slack * jnp.finfo(jtj.dtype).eps * beta * jnp.diag(jtj)
     factor = cholesky(beta * jtj, alpha)
     inverse = solve_triangular(factor, jnp.eye(len(alpha), dtype=jtj.dtype), lower=True)
     determined = jnp.clip(1 - alpha * jnp.sum(inverse**2, axis=0), 0, 1)
