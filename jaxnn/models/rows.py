@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_PART_SIZES = (1, 64, 512)
+_PART_SIZES = (1, 64, 256, 1024)
 
 
 def map_rows(

@@ -99,9 +99,9 @@ class Tiling:
         count = _count(members)
         if hosts.host_count(count) > 1:
             hosts.require_same((shared, members))
-        elif count == self.size:
+        elif count == self.size and len(self.devices) == 1:
             compiled = self._program(function, shared, members)
-            return jax.tree.map(np.array, compiled(self.share(shared), members))
+            return jax.tree.map(np.array, compiled(shared, members))
         return _joined(self.run, function, self.share(shared), members)
 
     def _run_here(

@@ -9,6 +9,7 @@ sequential. A delay line needs derivatives only for its newest entry, since the 
 and none at all if no parameter acts on what enters it.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +23,9 @@ from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.protocol import Network, State
 from jaxnn.networks.wiring import Rescale, Select
 from jaxnn.numerics import Params, product
+
+
+_FEW_TERMS = 8
 
 
 class _Memory(NamedTuple):
@@ -96,7 +100,7 @@ def simulate_with_jacobian(
 
     def recur(z: Array, derivatives: tuple[Array, Array]) -> tuple[Array, Array]:
         by_params, by_state = derivatives
-        total = by_params + jax.vmap(product)(by_state, z)
+        total = by_params + _times(by_state, z)
         parts, row, old = [], out, 0
         for _, size, fresh in memories:
             parts += [total[:, row : row + fresh], z[:, old : old + size - fresh]]
@@ -110,6 +114,13 @@ def simulate_with_jacobian(
     if memories:
         sensitivity, jacobian = lax.scan(recur, sensitivity, (jacobian, by_state))
     return last, sensitivity, jnp.moveaxis(y, 1, 0), jnp.moveaxis(jacobian, 2, 0)
+
+
+def _times(a: Array, z: Array) -> Array:
+    """a·z for each record. A few multiply-adds fuse with what surrounds them; a product cannot."""
+    if z.shape[1] > _FEW_TERMS:
+        return jax.vmap(product)(a, z)
+    return functools.reduce(jnp.add, (a[:, :, i, None] * z[:, None, i] for i in range(z.shape[1])))
 
 
 def _flat(tree: Any) -> Array:
