@@ -36,16 +36,41 @@ class Correction:
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, records: list[Recording], lags: Lags, neurons: int) -> "Correction":
+    def of(
+        cls, records: list[Recording], lags: Lags, neurons: int, integrating: bool = False
+    ) -> "Correction":
+        """An `integrating` system behaves alike at any level of its output.
+
+        Its network sees only how the past outputs differ from the latest, and predicts the change.
+        """
         taps, y = lags.regression(records)
+        size, outputs = taps.shape[1], y.shape[1]
+        level, seen = np.zeros((outputs, size)), np.eye(size)
+        if integrating:
+            first = size - outputs * len(lags.feedback)
+            latest = first + outputs * int(np.argmin(lags.feedback)) + np.arange(outputs)
+            level = seen[latest]
+            seen[first:] -= np.tile(level, (len(lags.feedback), 1))
+            seen = np.delete(seen, latest, axis=0)
+        taps, y = taps @ seen.T, y - taps @ level.T
         design = np.column_stack([taps, np.ones(len(y))])
         solution = np.linalg.lstsq(design, y, rcond=1e-9)[0]
         sigma = np.maximum(np.std(y - design @ solution, axis=0), 1e-9)
         _, spread, directions = np.linalg.svd(taps / np.sqrt(len(y)), full_matrices=False)
         # Directions that vary by less than σ hold noise, and are not blown up.
-        whitening = directions / np.hypot(spread, sigma.min())[:, None]
+        whitening = directions / np.hypot(spread, sigma.min())[:, None] @ seen
         channels = records[0][0].shape[1], y.shape[1]
-        return cls(lags, neurons, channels, solution[:-1].T, solution[-1], sigma, whitening)
+        return cls(
+            lags, neurons, channels, level + solution[:-1].T @ seen, solution[-1], sigma, whitening
+        )
+
+    @property
+    def may_integrate(self) -> bool:
+        """Whether the linear model all but holds any level of its output."""
+        outputs, count = self.channels[1], len(self.lags.feedback)
+        held = self.arx[:, -outputs * count :].reshape(outputs, count, outputs).sum(axis=1)
+        has_other_taps = len(self.whitening) > outputs
+        return has_other_taps and np.allclose(held, np.eye(outputs), rtol=0, atol=1e-4)
 
     @property
     def net(self) -> Network:

@@ -17,6 +17,7 @@ PENALTIES = (0.1, 3.0)
 _USUAL_HIDDEN = 8
 _FOLDS = 4
 _CLOSE_TO_BEST = 2
+_CLEAR_WIN = 10
 _MOST_FINALISTS = 3
 
 Start = Callable[[int], Params]
@@ -62,21 +63,29 @@ def finalists(
         return [(Correction.of(records, candidates[0], neurons), penalties[0])]
     trials: list[tuple[Correction, Trial]] = []
 
-    def try_out(lags: Lags, neurons: int) -> None:
-        correction = Correction.of(records, lags, neurons)
+    def try_out(lags: Lags, neurons: int, integrating: bool) -> float:
+        correction = Correction.of(records, lags, neurons, integrating)
         start = functools.partial(correction.start, random=random)
-        trials.append(
-            (correction, try_penalties(correction.net, start, pieces, penalties, GRADUALLY))
-        )
+        trial = try_penalties(correction.net, start, pieces, penalties, GRADUALLY)
+        trials.append((correction, trial))
         trials.sort(key=lambda pair: pair[1].error)
         report()
+        return trial.error
 
-    for lags in candidates:
-        try_out(lags, neurons or _USUAL_HIDDEN)
+    size, (first, *others) = neurons or _USUAL_HIDDEN, candidates
+    error, integrating = try_out(first, size, False), False
+    if trials[0][0].may_integrate:
+        # A network that sees the level can memorize the recorded path, which held-out stretches of
+        # a repeated path do not reveal. So it has to win clearly.
+        free = trials.pop()
+        integrating = try_out(first, size, True) < _CLEAR_WIN * error
+        trials[:] = trials if integrating else [free]
+    for lags in others:
+        try_out(lags, size, integrating)
     if neurons is None:
         best = trials[0][0]
         roomy = pieces.stretch.size > 200 * len(best.whitening)
-        try_out(best.lags, 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2)
+        try_out(best.lags, 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2, integrating)
     limit, most = _CLOSE_TO_BEST * trials[0][1].error, _MOST_FINALISTS if pieces.is_short else 1
     return [
         (correction, trial.penalty) for correction, trial in trials[:most] if trial.error <= limit

@@ -196,6 +196,20 @@ def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64):
     np.testing.assert_allclose(first, second, atol=1e-10)
 
 
+def test_an_integrating_plant_is_noticed_and_modelled_alike_at_any_level(float64):
+    u, y = (signal[:, None] for signal in systems.record(systems.carriage, 8000, 0, 0))
+    lags = Lags((1,), (1, 2))
+    assert Correction.of([(u, y)], lags, 3).may_integrate
+    assert not Correction.of([(U.to_numpy(), CLEAN)], lags, 3).may_integrate
+    correction = Correction.of([(u, y)], lags, 3, integrating=True)
+    params = jax.tree.map(lambda a: a[0] + 0.1, correction.start(1, np.random.default_rng(0)))
+    low, high = (
+        correction.net.simulate(params, u[:50], state=(u[:1], np.full((2, 1), level)))[1]
+        for level in (0, 5)
+    )
+    np.testing.assert_allclose(high - low, 5, atol=1e-6)
+
+
 def test_every_fold_of_a_short_series_has_ticks_to_validate_on():
     pieces = Pieces.cut([(np.zeros((144, 0)), np.zeros((144, 1)))], 13, horizon=20, whole=False)
     for fold in range(FOLDS):

@@ -24,7 +24,6 @@ from jaxnn.networks.protocol import Network, State
 from jaxnn.networks.wiring import Rescale, Select
 from jaxnn.numerics import Params, product
 
-
 _FEW_TERMS = 8
 
 
