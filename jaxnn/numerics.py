@@ -1,5 +1,7 @@
 """The few array operations that every formula shares."""
 
+import functools
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -8,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 Key: TypeAlias = Array | int
@@ -40,6 +43,17 @@ _row_times_columns.defjvps(
     lambda change, _, row, columns: jnp.sum(change.T * columns, axis=0, keepdims=True),
     lambda change, _, row, columns: jnp.sum(row.T * change, axis=0, keepdims=True),
 )
+
+
+def factorization(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that calls LAPACK, made to take one matrix at a time under `vmap` on a CPU.
+
+    A batched call waits for XLA's thread pool from inside it, so that on JAX 0.10 as many
+    simultaneous calls as there are cores wait for ever.
+    """
+    return functools.partial(
+        lax.platform_dependent, cpu=sequential_vmap(function), default=function
+    )
 
 
 def as_column(vector: Any, like: Array) -> Array:

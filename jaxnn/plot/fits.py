@@ -59,7 +59,7 @@ def confusion_matrix(model: Classifier, x: Any, y: Any, *, ax: Axes | None = Non
         labels = [plain(name) for name in classes]
         ax.set_xticks(range(len(labels)), labels, rotation=45 * (max(map(len, labels)) > 3))
         ax.set_yticks(range(len(labels)), labels)
-        for row, column in np.argwhere(counts):
+        for row, column in np.argwhere(counts).tolist():
             colour = "white" if shares[row, column] > 0.5 else "black"
             ax.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)
     ax.set(
@@ -90,6 +90,7 @@ def free_run(
         range(len(low)), low, high, color="C1", alpha=0.2, linewidth=0, label=f"{level:.0%} band"
     )
     ax.set(xlabel="tick", ylabel=name, title=_error(predicted, actual))
+    ax.margins(y=0.15)
     ax.legend(loc="upper right", ncols=3, fontsize="small")
     return ax
 

@@ -56,7 +56,7 @@ class Tiling:
         members = -(-members // hosts.host_count(members))
         devices = local_devices()[:members]
         if devices[0].platform == "cpu":
-            threads = max(1, _cores() // len(devices))
+            threads = 1 if brief else max(1, _cores() // len(devices))
             largest = min(_CPU_TILE_NUMBERS // numbers_each, _CPU_TILE_MEMBERS)
         else:
             threads, memory = 1, devices[0].memory_stats()["bytes_limit"]

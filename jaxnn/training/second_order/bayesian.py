@@ -13,7 +13,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxnn import losses
 from jaxnn.checks import choose, positive_number
 from jaxnn.networks.protocol import Network, parameter_shapes
-from jaxnn.numerics import Params, product
+from jaxnn.numerics import Params, factorization, product
 from jaxnn.records import STATIC
 from jaxnn.training.problem import Problem
 from jaxnn.training.second_order.damped_step import (
@@ -151,7 +151,12 @@ def _posterior(jtj: Array, alpha: Array, beta: Array, slack: int = 16) -> tuple[
     """How far the data determine each parameter, 1 - α·(A⁻¹)ₚₚ, and ln|A|."""
     # Rounding can leave JᵀJ slightly indefinite. Curvature below that level counts as none.
     alpha = alpha + slack * jnp.finfo(jtj.dtype).eps * beta * jnp.diag(jtj)
-    factor = cholesky(beta * jtj, alpha)
-    inverse = solve_triangular(factor, jnp.eye(len(alpha), dtype=jtj.dtype), lower=True)
-    determined = jnp.clip(1 - alpha * jnp.sum(inverse**2, axis=0), 0, 1)
-    return determined, 2 * jnp.log(jnp.diag(factor)).sum()
+    variances, log_determinant = _inverse_diagonal(beta * jtj, alpha)
+    return jnp.clip(1 - alpha * variances, 0, 1), log_determinant
+
+
+@factorization
+def _inverse_diagonal(matrix: Array, diagonal: Array) -> tuple[Array, Array]:
+    factor = cholesky(matrix, diagonal)
+    inverse = solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
+    return jnp.sum(inverse**2, axis=0), 2 * jnp.log(jnp.diag(factor)).sum()

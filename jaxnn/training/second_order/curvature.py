@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxnn import losses
 from jaxnn.losses import Loss
-from jaxnn.numerics import as_column, product
+from jaxnn.numerics import as_column, factorization, product
 from jaxnn.training.problem import Problem
 
 
@@ -51,7 +51,9 @@ def _hessian_root(loss: Loss, a: Array, t: Array) -> Array:
         return identity * jnp.sqrt(jax.nn.sigmoid(a) * jax.nn.sigmoid(-a))[None]
 
     def of_own_loss(a: Array, t: Array) -> Array:
-        values, vectors = jnp.linalg.eigh(jax.hessian(loss.per_example)(a, t))
+        values, vectors = factorization(lambda matrix: tuple(jnp.linalg.eigh(matrix)))(
+            jax.hessian(loss.per_example)(a, t)
+        )
         return jnp.sqrt(jnp.maximum(values, 0))[:, None] * vectors.T
 
     roots = jax.vmap(of_own_loss, -1, -1)(a.reshape(size, -1), t.reshape(size, -1))

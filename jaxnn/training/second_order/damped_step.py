@@ -13,7 +13,7 @@ from jax.scipy.linalg import cho_solve
 
 from jaxnn import losses
 from jaxnn.checks import positive_number
-from jaxnn.numerics import Params, product
+from jaxnn.numerics import Params, factorization, product
 from jaxnn.training.problem import Problem
 from jaxnn.training.second_order.gauss_newton import quadratic_model
 from jaxnn.training.trainer import Trainer, refuse_hard_limits
@@ -53,6 +53,11 @@ def normal_equations(problem: Problem, params: Params) -> NormalEquations:
 def cholesky(matrix: Array, diagonal: Array) -> Array:
     """The lower factor of a symmetric matrix plus a diagonal; NaN unless that is positive."""
     return lax.linalg.cholesky(matrix + jnp.diag(diagonal), symmetrize_input=False)
+
+
+@factorization
+def _solve(matrix: Array, diagonal: Array, right: Array) -> Array:
+    return cho_solve((cholesky(matrix, diagonal), True), right)
 
 
 class DampedTrainer(Trainer):
@@ -118,7 +123,7 @@ class DampedTrainer(Trainer):
         def attempt(carry: Any) -> Any:
             tries, mu, *_ = carry
             mu = mu * jnp.exp2(tries.astype(w.dtype))
-            d = -cho_solve((cholesky(equations.jtj, alpha + mu), True), slope)
+            d = -_solve(equations.jtj, alpha + mu, slope)
             error = error_scale(problem) * problem.evaluate(unravel(w + d))
             gain = before - (error + product(alpha, (w + d) ** 2))
             return tries + 1, mu, d, gain, product(d, mu * d - slope)
