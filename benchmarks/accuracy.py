@@ -110,13 +110,14 @@ def peers(classify, outputs):
     }
 
 
-def one_split(x, y, test_x, test_y, metric):
+def one_split(x, y, test_x, test_y, metric, chosen):
     classify, start = metric == "error %", time.perf_counter()
     model = (jaxnn.fit_classifier if classify else jaxnn.fit_regressor)(x, y, progress=False)
     row = {"s a fit": time.perf_counter() - start}
     row["jaxnn"] = METRICS[metric](model.predict(test_x), test_y)
     for name, peer in peers(classify, y[0].size).items():
-        row[name] = METRICS[metric](peer.fit(x, y).predict(test_x), test_y)
+        if chosen is None or name in chosen:
+            row[name] = METRICS[metric](peer.fit(x, y).predict(test_x), test_y)
     if classify:
         return row | {
             "expected error %": 100 - 100 * model.predict_proba(test_x).max(axis=1).mean()
@@ -128,13 +129,16 @@ def one_split(x, y, test_x, test_y, metric):
 def main():
     arguments = public_data.parser(__doc__)
     arguments.add_argument("--sets", nargs="*", default=list(SETS), choices=SETS)
+    arguments.add_argument("--peers", nargs="*", choices=peers(False, 1))
     options = arguments.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     print_setting("scikit-learn")
     rows = []
     for name in options.sets:
         read, metric = SETS[name]
-        splits = pd.DataFrame([one_split(*split, metric) for split in read(options.folder)])
+        splits = pd.DataFrame(
+            [one_split(*split, metric, options.peers) for split in read(options.folder)]
+        )
         rows.append({"data": name, "metric": metric, **splits.mean()})
     print_table(rows)
 
