@@ -157,7 +157,10 @@ class _Table:
         # Sorting by the rows' bytes is much faster than sorting column by column.
         whole = np.ascontiguousarray(np.column_stack([inputs, y, weight])[rows] + 0.0)
         rows = rows[np.argsort(whole.view(f"V{whole[0].nbytes}")[:, 0])]
-        self.x, self.y, self.weight = inputs[rows], y[rows], weight[rows]
+        groups = copy_groups(inputs[rows], y[rows])
+        self.weight = np.bincount(groups, weight[rows])
+        rows = rows[np.unique(groups, return_index=True)[1]]
+        self.x, self.y = inputs[rows], y[rows]
         self.scaling = standardizer(self.x, self.weight)
 
     def fit(
@@ -177,8 +180,7 @@ class _Table:
             _check_fits(check_network("net", net), inputs, outputs, loss)
         single = members is not None and whole_number("members", members) == 1
         starts = members if members and not single else 10 if rows * inputs < 1_000_000 else 4
-        groups = copy_groups(self.x, self.y)
-        held_out = held_out_rows(self.y[:, 0], groups, inputs, starts, numpy_generator(key))
+        held_out = held_out_rows(self.y[:, 0], inputs, starts, numpy_generator(key))
         plan = candidates(
             round_up(rows - min(map(len, held_out), default=0)),
             inputs,

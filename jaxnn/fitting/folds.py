@@ -11,10 +11,10 @@ _MOST_HELD_OUT = 20_000
 
 
 def copy_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A number for each of the sorted rows, shared by rows that must be held out together.
+    """A number for each of the sorted rows, shared by copies, which count as one heavier row.
 
-    A copy of a training row would be no test. But where equal inputs have different targets, the
-    repeats are independent observations, and holding out all of one kind would bias the rest.
+    A copy of a training row is no new evidence and no test. But where equal inputs have different
+    targets, the repeats are independent observations, and stay apart.
     """
     new_input = np.r_[True, (x[1:] != x[:-1]).any(axis=1)]
     new_target = np.r_[True, (y[1:] != y[:-1]).any(axis=1)]
@@ -23,24 +23,23 @@ def copy_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def held_out_rows(
-    strata: np.ndarray, groups: np.ndarray, inputs: int, members: int, random: np.random.Generator
+    strata: np.ndarray, inputs: int, members: int, random: np.random.Generator
 ) -> list[np.ndarray]:
-    """The rows that each fold holds out: whole `groups`, spread evenly over the values of `strata`.
+    """The rows that each fold holds out, spread evenly over the values of `strata`.
 
     Small data gets ten folds, or one for each member if that is fewer. Large data gets a single
     fold that all members share, and tiny data none.
     """
-    _, first = np.unique(groups, return_index=True)
-    rows, units = len(strata), len(first)
-    if units < FEWEST_ROWS_TO_HOLD_OUT:
+    rows = len(strata)
+    if rows < FEWEST_ROWS_TO_HOLD_OUT:
         return []
     large = rows * inputs > _MOST_NUMBERS_TO_COPY or rows > 50_000
-    count = max(10, units // _MOST_HELD_OUT) if large else int(np.clip(members, 5, 10))
+    count = max(10, rows // _MOST_HELD_OUT) if large else int(np.clip(members, 5, 10))
     # Each run of neighbours goes to different folds, in a random order.
-    dealt = random.permuted(np.tile(np.arange(count), (-(-units // count), 1)), axis=1).ravel()
-    fold = np.empty(units, int)
-    fold[np.lexsort((random.random(units), strata[first]))] = dealt[:units]
-    return [np.flatnonzero(fold[groups] == i) for i in range(1 if large else min(count, members))]
+    dealt = random.permuted(np.tile(np.arange(count), (-(-rows // count), 1)), axis=1).ravel()
+    fold = np.empty(rows, int)
+    fold[np.lexsort((random.random(rows), strata))] = dealt[:rows]
+    return [np.flatnonzero(fold == i) for i in range(1 if large else min(count, members))]
 
 
 def split(whole: Problem, held_out: list[np.ndarray]) -> list[tuple[Problem, Problem | None]]:

@@ -161,12 +161,12 @@ def test_wide_or_long_data_gets_a_first_order_trainer(rows, inputs):
 
 def test_each_row_is_held_out_once_and_classes_are_spread():
     labels = np.repeat([0, 1], [90, 13])
-    folds = held_out_rows(labels, np.arange(103), 3, 10, np.random.default_rng(0))
+    folds = held_out_rows(labels, 3, 10, np.random.default_rng(0))
     assert sorted(np.concatenate(folds)) == list(range(103))
     assert {labels[rows].sum() for rows in folds} == {1, 2}
 
 
-def test_copies_are_held_out_together_but_repeated_measurements_are_not():
+def test_copies_are_merged_but_repeated_measurements_are_not():
     x, y = np.array([[0, 0, 0, 1, 1, 1, 2], [5, 5, 5, 0, 0, 1, 5]])[..., None]
     assert copy_groups(x, y).tolist() == [0, 0, 0, 1, 2, 3, 4]
 
