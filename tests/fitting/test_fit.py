@@ -171,10 +171,9 @@ def test_copies_are_merged_but_repeated_measurements_are_not():
     assert copy_groups(x, y).tolist() == [0, 0, 0, 1, 2, 3, 4]
 
 
-def test_copied_rows_do_not_narrow_the_intervals():
-    model = jaxnn.fit_regressor(pd.concat([X[:100]] * 4), np.tile(Y[:100], 4))
-    low, high = model.predict_interval(NEW_X)
-    assert np.mean((low <= NEW_Y) & (high >= NEW_Y)) > 0.85
+def test_copied_rows_change_neither_the_fit_nor_the_intervals(model):
+    copied = jaxnn.fit_regressor(pd.concat([X] * 4), np.tile(Y, 4))
+    np.testing.assert_array_equal(copied.predict_interval(NEW_X), model.predict_interval(NEW_X))
 
 
 def test_stacking_weighs_independent_errors_by_their_precision():
