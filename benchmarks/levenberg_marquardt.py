@@ -217,7 +217,7 @@ def main():
     parser.add_argument("--all-sizes", action="store_true", help="run slow peers on large cases")
     options = parser.parse_args()
     print_setting()
-    rows, per_step, to_goal = [], [], []
+    per_step, to_goal = [], []
     for case in (CASES[index] for index in options.cases):
         size, found = case.rows * case.sizes[-1] * case.parameters, []
         peers = {
@@ -240,10 +240,9 @@ def main():
                     "peak MB": round(whole["peak_mb"]),
                 }
             )
-        rows += found
+        print_table(found)
         for ratios, column in ((per_step, "ms a step"), (to_goal, "s to goal")):
             ratios += [min(row[column] for row in found[1:]) / found[0][column]] if peers else []
-    print_table(rows)
     for label, ratios in (("a step", per_step), ("to the goal", to_goal)):
         if ratios:
             print(

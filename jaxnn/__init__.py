@@ -11,9 +11,10 @@ from jaxnn.fitting.calls import fit_classifier, fit_regressor
 from jaxnn.identification.calls import fit_dynamics
 from jaxnn.models.classifier import Classifier
 from jaxnn.models.combining import combine, neuron
-from jaxnn.models.dynamic import DivergenceError, DynamicModel
+from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
 from jaxnn.models.regressor import Regressor
+from jaxnn.models.simulator import DivergenceError
 from jaxnn.networks.diagrams import (
     delay,
     feedback,

@@ -81,6 +81,13 @@ def require_aligned(x_name: str, x: Any, y_name: str, y: Any) -> None:
 
 def finite_array(name: str, data: Any) -> np.ndarray:
     """`data` as a non-empty floating array, in which every value is finite."""
+    if (
+        type(data) is np.ndarray
+        and data.dtype.kind == "f"
+        and data.size
+        and np.isfinite(data).all()
+    ):
+        return data
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray() instead.")
     try:

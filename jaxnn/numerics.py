@@ -28,21 +28,9 @@ def product(a: ArrayLike, b: ArrayLike, axes: Any = 1) -> Array:
     """
     one_row = axes == 1 and jnp.ndim(a) == jnp.ndim(b) == 2 and jnp.shape(a)[0] == 1
     if one_row and jnp.shape(b)[1] > 64:
-        return _row_times_columns(a, b)
+        # At full precision XLA has no fast matrix-vector product, so give it a matrix.
+        return jnp.matmul(jnp.tile(a, (2, 1)), b, precision=lax.Precision.HIGHEST)[:1]
     return jnp.tensordot(a, b, axes, precision=lax.Precision.HIGHEST)
-
-
-@jax.custom_jvp
-def _row_times_columns(row: Any, columns: Any) -> Array:
-    return jnp.matmul(row, columns, precision=lax.Precision.HIGHEST)
-
-
-# A lone neuron's gradient is a matrix-vector product, which XLA's CPU backend does not vectorize
-# at full precision. Written as a sum, it runs several times as fast.
-_row_times_columns.defjvps(
-    lambda change, _, row, columns: jnp.sum(change.T * columns, axis=0, keepdims=True),
-    lambda change, _, row, columns: jnp.sum(row.T * change, axis=0, keepdims=True),
-)
 
 
 def factorization(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -75,8 +63,10 @@ def default_float() -> np.dtype[Any]:
 
 def float_type(*trees: Any) -> np.dtype[Any]:
     """The floating type in which to compute with all the leaves of `trees`."""
-    common = jnp.result_type(float, *jax.tree.leaves(trees))
-    return jnp.promote_types(common, np.float32)
+    leaves = jax.tree.leaves(trees)
+    if all(isinstance(leaf, np.ndarray) and leaf.dtype == np.float32 for leaf in leaves) and leaves:
+        return np.dtype(np.float32)
+    return jnp.promote_types(jnp.result_type(float, *leaves), np.float32)
 
 
 def precision_of(tree: Any) -> AbstractContextManager[Any]:
@@ -108,6 +98,18 @@ def as_key(key: Key) -> Array:
     )
 
 
+def key_words(key: Key) -> np.ndarray:
+    """The numbers that make up `key`, on the host."""
+    if type(key) is int:
+        return _integer_key_words(key, jax.config.jax_default_prng_impl).copy()  # type: ignore[attr-defined]
+    return np.asarray(jax.random.key_data(as_key(key)))
+
+
+@functools.lru_cache
+def _integer_key_words(key: int, generator: str) -> np.ndarray:
+    return key_words(as_key(key))  # Making a key takes as long as a step of a small network.
+
+
 def numpy_generator(key: Key) -> np.random.Generator:
     """A NumPy generator determined by `key`, for draws made on the host."""
-    return np.random.default_rng(np.asarray(jax.random.key_data(as_key(key))))
+    return np.random.default_rng(key_words(key))

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxnn.fitting import stacking
 from jaxnn.fitting.cross_training import Trained
+from jaxnn.losses import Loss
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.combinators import Branch
 from jaxnn.networks.ensemble import Ensemble
@@ -52,16 +53,21 @@ def form_committee(
     rows = np.concatenate(scored)
     outputs = np.stack([each.held_out_outputs(whole.x, scored) for each in trained])
     targets, weight = whole.y[rows].astype(float), whole.weight[rows]
-    weigh = stacking.logit_weights if whole.loss in CLASSIFYING else stacking.regression_weights
+
+    def weigh(among: np.ndarray) -> np.ndarray:
+        return _weights(whole.loss, outputs[:, among], targets[among], weight[among], single)
+
+    fold = np.repeat(np.arange(len(scored)), [len(each) for each in scored])
+    weights = weigh(fold >= 0)
+    # Weights that had seen a row would flatter the error there, and narrow the intervals.
+    unseen = [weigh(fold != i) for i in range(len(scored))] if len(scored) > 1 else [weights]
+    mixed = np.einsum("rc,cro->ro", np.array(unseen)[fold], outputs)
 
     net: Network
     if single:
-        losses = [weight @ whole.loss.per_example(each.T, targets.T) for each in outputs]
-        best = trained[index := int(np.argmin(losses))]
-        weights = np.eye(len(trained))[index] * weigh(outputs[[index]], targets, weight)
+        best = trained[int(np.argmax(weights))]
         net, params = best.net, _best_member(whole, best)
     else:
-        weights = weigh(outputs, targets, weight)
         net, params = _mixed(trained, weights / weights.sum())
     lines = [
         f"{share:4.0%}  {each.account}"
@@ -74,10 +80,21 @@ def form_committee(
         params,
         float(weights.sum()),
         rows[kept],
-        np.tensordot(weights, outputs, 1)[kept],
+        mixed[kept],
         unaveraged,
         lines,
     )
+
+
+def _weights(
+    loss: Loss, outputs: np.ndarray, targets: np.ndarray, weight: np.ndarray, single: bool
+) -> np.ndarray:
+    """A weight for each candidate. With `single`, only the best has any."""
+    stack = stacking.logit_weights if loss in CLASSIFYING else stacking.regression_weights
+    if not single:
+        return stack(outputs, targets, weight)
+    best = np.argmin([weight @ np.asarray(loss.per_example(each.T, targets.T)) for each in outputs])
+    return np.eye(len(outputs))[best] * stack(outputs[[best]], targets, weight)
 
 
 def _usable(candidates: Iterable[Trained]) -> list[Trained]:

@@ -1,6 +1,7 @@
 """Train one candidate on every fold."""
 
 import functools
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +18,10 @@ from jaxnn.numerics import Key, Params
 from jaxnn.training.calls import train_population
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
-from jaxnn.training.results import Runs
+from jaxnn.training.results import Runs, train_further
 from jaxnn.training.status import Status
 
+_CHECKPOINTS = (0.01, 0.025, 0.05, 0.1, 0.17, 0.27, 0.42, 0.65, 1)  # Shares of the epochs.
 _WORTH_STOPPING_EARLY = 1.01
 
 
@@ -61,7 +63,7 @@ def cross_train(
     key: Key,
     progress: bool,
 ) -> Trained:
-    """Member i trains on fold i, and all stop where their mean validation loss is lowest.
+    """Member i trains on fold i, and all stop at the checkpoint with the least validation loss.
 
     Stopping each at its own best epoch would fit its few held-out rows, and they could no longer
     tell its error. A single large fold has no such trouble.
@@ -71,40 +73,49 @@ def cross_train(
     ]
     own = [data[member % len(data)] for member in range(members)] if len(data) > 1 else None
 
-    def train(epochs: int) -> Runs:
-        job = Job(data[0][0], epochs, candidate.batch_size, data[0][1])
-        return train_population(
-            job, candidate.trainer, [initializer], None, members, key, progress, own
+    first, *later = _checkpoints(candidate.epochs) if own else [candidate.epochs]
+    job = Job(data[0][0], first, candidate.batch_size, data[0][1])
+    runs = train_population(
+        job, candidate.trainer, [initializer], None, members, key, progress, own
+    )
+    if not own:
+        return _snapshot(candidate, runs, jax.device_get(runs.params), runs.best_epoch)
+
+    def checkpoint() -> tuple[float, Trained]:
+        return _mean_validation_loss(runs), _snapshot(
+            candidate, runs, runs.last_params, runs.epochs
         )
 
-    runs = train(candidate.epochs)
-    ends = Counter(runs.status)
-    if own is None or runs.interrupted:
-        params, epochs = jax.device_get(runs.params), runs.best_epoch
-    else:
-        if (best := _best_common_epoch(runs)) < runs.epochs.max():
-            runs = train(best)  # The same keys retrace the same steps.
-            ends = Counter(
-                Status.EARLY_STOP if end == Status.EPOCH_LIMIT else end for end in runs.status
-            )
-        params, epochs = runs.last_params, runs.epochs
-    account = _account(candidate, runs, epochs, ends)
-    return Trained(candidate.net, params, ends, runs.interrupted, account)
+    best = latest = checkpoint()
+    for limit in later:
+        if runs.interrupted:
+            break
+        train_further(runs, limit, progress)
+        latest = checkpoint()
+        best = latest if latest[0] < best[0] else best
+    return (latest if runs.interrupted or latest[0] <= _WORTH_STOPPING_EARLY * best[0] else best)[1]
 
 
-def _best_common_epoch(runs: Runs) -> int:
-    curves = runs.history["validation_loss"]
-    if not curves.size:
-        return 0
-    # A member that has converged stays at its last loss.
-    reached = np.minimum(np.arange(curves.shape[1]), runs.epochs[:, None] - 1)
-    mean = np.nan_to_num(np.take_along_axis(curves, reached, axis=1), nan=np.inf).mean(axis=0)
-    return len(mean) if mean[-1] <= _WORTH_STOPPING_EARLY * mean.min() else int(mean.argmin()) + 1
+def _checkpoints(epochs: int) -> list[int]:
+    return sorted({math.ceil(epochs * share) for share in _CHECKPOINTS})
 
 
-def _account(candidate: Candidate, runs: Runs, epochs: np.ndarray, ends: Counter[Status]) -> str:
+def _mean_validation_loss(runs: Runs) -> float:
+    """After each member's last epoch."""
+    if not runs.epochs.all() or Status.DIVERGED in runs.status:
+        return math.inf
+    losses = runs.history["validation_loss"][np.arange(len(runs)), runs.epochs - 1]
+    return float(np.nan_to_num(losses.mean(), nan=np.inf))
+
+
+def _snapshot(candidate: Candidate, runs: Runs, params: Params, epochs: np.ndarray) -> Trained:
+    ends = Counter(
+        Status.EARLY_STOP if end == Status.EPOCH_LIMIT and done < candidate.epochs else end
+        for end, done in zip(runs.status, runs.epochs, strict=True)
+    )
     parts = [short_name(candidate.net), candidate.trainer.name, f"{np.median(epochs):.0f} epochs"]
     if (gamma := runs.details.get("effective_parameters")) is not None:
         parts.append(f"{np.median(gamma):.0f} effective parameters")
     reasons = ", ".join(f"{end} ({count})" for end, count in ends.most_common())
-    return f"{', '.join(parts)}; stopped by {reasons}"
+    account = f"{', '.join(parts)}; stopped by {reasons}"
+    return Trained(candidate.net, jax.tree.map(np.array, params), ends, runs.interrupted, account)

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxnn.checks import whole_number
 from jaxnn.models.columns import Columns
-from jaxnn.models.dynamic import BLOWN_UP, DivergenceError
 from jaxnn.models.model import Model
+from jaxnn.models.simulator import BLOWN_UP, DivergenceError
 from jaxnn.networks.combinators import Chain, Feedback
 from jaxnn.networks.composite import Composite
 from jaxnn.networks.dynamics import TappedDelay

@@ -15,9 +15,11 @@ def as_signal(
     evenly_sampled: bool = True,
 ) -> np.ndarray:
     """One record as float64 (ticks, channels). A frame's columns are matched to `names`."""
-    if evenly_sampled:
-        _refuse_jumps(name, getattr(data, "index", None))
-    values = finite_array(name, match_columns(name, data, names and list(names))).astype(np.float64)
+    if type(data) is not np.ndarray:
+        if evenly_sampled:
+            _refuse_jumps(name, getattr(data, "index", None))
+        data = match_columns(name, data, names and list(names))
+    values = finite_array(name, data).astype(np.float64)
     signal = values[:, None] if values.ndim == 1 else values
     if signal.ndim != 2 or channels not in (None, signal.shape[1]):
         raise ValueError(

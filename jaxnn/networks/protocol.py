@@ -144,15 +144,16 @@ class Network:
     def _has_small_state(self) -> bool:
         return sum(np.size(leaf) for leaf in jax.tree.leaves(self.initial_state())) <= _SMALL_STATE
 
+    @property
     def _content(self) -> tuple[Any, ...]:
         return tuple(vars(self).items())
 
     def __eq__(self, other: Any) -> bool:
-        return self is other or (type(self) is type(other) and self._content() == other._content())
+        return self is other or (type(self) is type(other) and self._content == other._content)
 
     def __hash__(self) -> int:
         try:
-            return hash((type(self), self._content()))
+            return hash((type(self), self._content))
         except TypeError as error:
             raise TypeError(
                 f"The attributes of {type(self).__name__} must be hashable, because compiled "
@@ -203,6 +204,7 @@ class Block(Network):
         """Store checked fields from `__post_init__`, so that equal networks compare equal."""
         vars(self).update(fields)
 
+    @functools.cached_property
     def _content(self) -> tuple[Any, ...]:
         return tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
@@ -246,13 +248,13 @@ def check_params(net: Network, params: Params) -> Params:
         ) from error
     leaves = [np.asarray(leaf) for leaf in given]
     for (path, shape), leaf in zip(wanted, leaves, strict=True):
-        name = f"params{jax.tree_util.keystr(path)}"
         if leaf.shape != shape.shape:
-            raise ValueError(
-                f"{name} has shape {leaf.shape}, but this network needs {shape.shape}."
-            )
-        if not np.isfinite(leaf).all():
-            raise ValueError(f"{name} holds NaN or infinity. Draw fresh parameters with net.init.")
+            fault = f"has shape {leaf.shape}, but this network needs {shape.shape}."
+        elif not np.isfinite(leaf).all():
+            fault = "holds NaN or infinity. Draw fresh parameters with net.init."
+        else:
+            continue
+        raise ValueError(f"params{jax.tree_util.keystr(path)} {fault}")
     dtype = float_type(leaves)
     return structure.unflatten([leaf.astype(dtype) for leaf in leaves])
 

@@ -1,5 +1,7 @@
 """Blocks for simulators of recorded systems: steering by measurements, and a robust average."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,7 +12,9 @@ from jaxnn.networks.diagrams import series, side_by_side
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.protocol import Block, Network, State
 from jaxnn.networks.wiring import Select
-from jaxnn.numerics import Params
+from jaxnn.numerics import Params, as_column
+
+_FEW_MEMBERS = 32
 
 
 class Blend(Block):
@@ -40,11 +44,28 @@ class Median(Block):
         self._normalize(in_size=in_size, out_size=self.size)
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        ranked = jnp.sort(x.reshape(self.members, self.size, *x.shape[1:]), axis=0)
-        return state, (ranked[(self.members - 1) // 2] + ranked[self.members // 2]) / 2
+        return state, median(x.reshape(self.members, self.size, *x.shape[1:]))
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return np.any(inputs.reshape(self.members, self.size), axis=0).ravel()
+
+
+def median(values: Array, counted: Any = True) -> Array:
+    """The median along the first axis, of the values that are `counted`. NaN ranks last."""
+    count = jnp.broadcast_to(counted, values.shape).sum(axis=0)
+    values = jnp.where(counted & ~jnp.isnan(values), values, jnp.inf)
+    rank = place = as_column(jnp.arange(len(values)), values)
+    if len(values) > _FEW_MEMBERS:
+        values = jnp.sort(values, axis=0)
+    else:  # Comparing all pairs is much quicker than XLA's sort.
+        rank = sum(
+            (v < values) | ((v == values) & (i < place)) for i, v in enumerate(values[:, None])
+        )
+    low, high = (
+        jnp.where(rank == middle[None], values, 0).sum(axis=0)
+        for middle in ((count - 1) // 2, count // 2)
+    )
+    return (low + high) / 2
 
 
 def memory_length(net: Network) -> int | None:

@@ -10,7 +10,7 @@ from jaxnn.checks import real_number, whole_number
 from jaxnn.initializers.lookup import InitializersLike, named_initializers
 from jaxnn.losses import LossLike
 from jaxnn.networks.protocol import Network, check_network, check_params
-from jaxnn.numerics import Key, Params, as_key, default_float, float_type
+from jaxnn.numerics import Key, Params, default_float, float_type, key_words
 from jaxnn.training.data import in_order_of, make_problem
 from jaxnn.training.driver import populate, stack_trainers
 from jaxnn.training.gradient import TrainerLike, as_trainer
@@ -80,7 +80,7 @@ def train(
         truncate=truncate,
     )
     trainers = stack_trainers([as_trainer(trainer)], np.zeros(1, int), job)
-    members = jax.tree.map(lambda leaf: np.asarray(leaf)[None], (params, _key_data(key)))
+    members = jax.tree.map(lambda leaf: leaf[None], (params, key_words(key)))
     return Run._train(populate(job, trainers, *members), {}, progress)._announced()
 
 
@@ -178,7 +178,7 @@ def train_from(
     """Full-batch training of stacked `params`, each member with its own trainer and data."""
     stacked = stack_trainers(list(trainers), np.arange(len(trainers)), job)
     own_data = jax.tree.map(lambda *leaves: np.stack(leaves), *folds)
-    key_data = np.tile(_key_data(0), (len(trainers), 1))
+    key_data = np.tile(key_words(0), (len(trainers), 1))
     return Runs._train(populate(job, stacked, params, key_data, own_data), {}, progress=False)
 
 
@@ -221,7 +221,3 @@ def make_job(
         check_patience(patience, validation),
         None if goal is None else real_number("goal", goal),
     )
-
-
-def _key_data(key: Key) -> jax.Array:
-    return jax.random.key_data(as_key(key))

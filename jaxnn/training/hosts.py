@@ -26,8 +26,10 @@ def gather(part: Any) -> Any:
     return process_allgather(part, tiled=True)
 
 
-def require_same(arguments: Any) -> None:
+def require_same(members: int, arguments: Any) -> None:
     """Mixing members from processes that were given different data would mean nothing."""
+    if host_count(members) == 1:
+        return
     checksum = 0
     for leaf in jax.tree.leaves(arguments):
         is_key = jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)

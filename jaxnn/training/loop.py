@@ -78,7 +78,7 @@ def start(job: Job, trainer: Trainer, params: Params, key: Key = 0) -> LoopState
     epoch = jnp.int32(0)
     best = None if job.validation is None else Best(params, job.validation.evaluate(params), epoch)
     status = _verdict(job, params, best, epoch, converged=False)
-    seed = order_seed(as_key(key))
+    seed = order_seed(jax.random.key_data(as_key(key)))
     return LoopState(params, trainer.init(params, job.problem), best, epoch, status, seed)
 
 
@@ -96,7 +96,7 @@ def one_epoch(job: Job, trainer: Trainer, state: LoopState) -> tuple[LoopState, 
     if job.validation is not None and best is not None:
         held_out = losses["validation_loss"] = job.validation.evaluate(params)
         improved = (held_out < best.loss) | jnp.isnan(best.loss)
-        best = _where(improved, Best(params, held_out, epoch), best)
+        best = where(improved, Best(params, held_out, epoch), best)
     status = _verdict(job, params, best, epoch, converged)
 
     # x·0 is NaN unless x is finite.
@@ -104,7 +104,7 @@ def one_epoch(job: Job, trainer: Trainer, state: LoopState) -> tuple[LoopState, 
     after = LoopState(params, trainer_state, best, epoch, status, state.order_seed)
     halted = state._replace(status=jnp.where(state.running, Status.DIVERGED.code, state.status))
     counts = state.running & sound
-    return _where(counts, after, halted), {
+    return where(counts, after, halted), {
         k: jnp.where(counts, v, jnp.nan) for k, v in losses.items()
     }
 
@@ -138,5 +138,6 @@ def _verdict(job: Job, params: Params, best: Best | None, epoch: Array, converge
     return status
 
 
-def _where(condition: Array, new: Any, old: Any) -> Any:
+def where(condition: Array, new: Any, old: Any) -> Any:
+    """`jnp.where` for two trees, in the types of the `old` one."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b).astype(b.dtype), new, old)

@@ -6,7 +6,8 @@ arithmetic. It depends on nothing but a seed and the epoch, so neither tiling no
 changes the order.
 """
 
-import jax
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,11 +22,11 @@ def _scramble(bits: Array) -> Array:
     return bits ^ (bits >> 16)
 
 
-def order_seed(key: Array) -> Array:
-    """The seed of a key's orders. It does not split the key, which may also draw the weights."""
-    seed = jnp.uint32(_ODD[0])
-    for word in jax.random.key_data(key):
-        seed = _scramble(seed ^ word)
+def order_seed(key_data: Any) -> Any:
+    """The seeds of some keys' orders. No key is split, since it may also draw the weights."""
+    seed = _ODD[0]
+    for index in range(key_data.shape[-1]):
+        seed = _scramble(key_data[..., index] ^ seed)
     return seed
 
 

@@ -8,8 +8,10 @@ import jax
 import numpy as np
 
 from jaxnn.checks import real_number, whole_number
+from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params, precision_of, same_structure
-from jaxnn.training.driver import Population, assess, drive, stack_trainers
+from jaxnn.programs import jit_per_network
+from jaxnn.training.driver import Population, drive, stack_trainers
 from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.loop import NEVER
 from jaxnn.training.status import Status
@@ -19,15 +21,15 @@ if TYPE_CHECKING:
 
 
 class _Result:
-    def __init__(self, population: Population, details: Any, labels: dict[str, np.ndarray]) -> None:
-        self._population, self._details, self._labels = population, details, labels
+    def __init__(self, population: Population, labels: dict[str, np.ndarray]) -> None:
+        self._population, self._labels = population, labels
         self.interrupted = False
         """Whether Ctrl-C was pressed during training."""
 
     @classmethod
     def _train(cls, population: Population, labels: dict[str, np.ndarray], progress: bool) -> Self:
         interrupted = drive(population, progress)
-        result = cls(population, assess(population), labels)
+        result = cls(population, labels)
         result.interrupted = interrupted
         return result
 
@@ -43,8 +45,9 @@ class _Result:
     @functools.cached_property
     def params(self) -> Params:
         """The trained parameters; with validation, those of the best epoch."""
-        with precision_of(self._population.job.problem.x):
-            return jax.device_put(self._view(self._population.state.kept))
+        problem = self._population.job.problem
+        with precision_of(problem.x):
+            return _on_device(problem.net, self._view(self._population.state.kept))
 
     @property
     def last_params(self) -> Params:
@@ -59,7 +62,7 @@ class _Result:
     @property
     def loss(self) -> Any:
         """The training loss of `params`."""
-        return self._view(self._details["loss"])
+        return self._view(self._population.details["loss"])
 
     @property
     def validation_loss(self) -> Any:
@@ -91,7 +94,7 @@ class _Result:
     @property
     def details(self) -> dict[str, Any]:
         """What the trainer reports, such as the effective number of parameters."""
-        return self._view({k: v for k, v in self._details.items() if k != "loss"})
+        return self._view({k: v for k, v in self._population.details.items() if k != "loss"})
 
     def resume(
         self,
@@ -112,7 +115,7 @@ class _Result:
             progress: Show a progress bar on long work.
         """
         population = self._population.select(np.arange(len(self._population)))
-        job, state, labels = population.job, population.state, self._labels
+        job, labels = population.job, self._labels
         job = job.replace(epochs=min(job.epochs + whole_number("epochs", epochs, 0), NEVER))
         reopened = [Status.EPOCH_LIMIT, Status.INTERRUPTED]
         if patience is not None:
@@ -130,9 +133,7 @@ class _Result:
                 )
             population.trainers = trainers
             labels = labels | {k: v for k, v in trainers.settings().items() if k in labels}
-        again = np.isin(state.status, [status.code for status in reopened])
-        state.status[again & (state.epoch < job.epochs)] = Status.RUNNING.code
-        population.job = job
+        population.reopen(job, reopened)
         with precision_of(job.problem.x):
             return self._train(population, labels, progress)._announced()
 
@@ -165,8 +166,8 @@ class Runs(_Result):
 
     def __getitem__(self, member: int) -> Run:
         rows = [range(len(self))[member]]
-        details, labels = jax.tree.map(lambda leaf: leaf[rows], (self._details, self._labels))
-        return Run(self._population.select(rows), details, labels)
+        labels = {name: values[rows] for name, values in self._labels.items()}
+        return Run(self._population.select(rows), labels)
 
     def best(self) -> Run:
         """The member with the lowest validation loss, or without validation the lowest loss."""
@@ -192,6 +193,19 @@ class Runs(_Result):
             f"{len(self):,} runs, median loss {np.median(np.nan_to_num(self.loss, nan=np.inf)):.4g}"
             f". Stopped by: {', '.join(f'{status} {count:,}' for status, count in ends)}."
         )
+
+
+def train_further(runs: Runs, limit: int, progress: bool) -> None:
+    """`resume` up to a new epoch limit, in place, and without announcing Ctrl-C."""
+    population = runs._population
+    population.reopen(population.job.replace(epochs=limit), [Status.EPOCH_LIMIT])
+    runs.interrupted = drive(population, progress)
+    vars(runs).pop("params", None)
+
+
+@jit_per_network
+def _on_device(net: Network, params: Params) -> Params:
+    return params  # For a few small arrays, several times as quick as `jax.device_put`.
 
 
 def check_patience(patience: int | None, validation: Any) -> int:

@@ -17,7 +17,7 @@ class Status(StrEnum):
     @property
     def code(self) -> int:
         """The number that stands for it in compiled code: its place in this list."""
-        return list(Status).index(self)
+        return _CODES[self]
 
     @property
     def reason(self) -> str:
@@ -25,6 +25,7 @@ class Status(StrEnum):
         return _REASONS[self]
 
 
+_CODES = {status: code for code, status in enumerate(Status)}
 _REASONS = {
     Status.RUNNING: "it has not stopped",
     Status.EPOCH_LIMIT: "it reached the epoch limit and did not converge",

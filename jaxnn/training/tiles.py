@@ -25,6 +25,7 @@ _Collect: TypeAlias = Callable[[np.ndarray, Any], None]
 
 _CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
 _CPU_TILE_MEMBERS = 256
+_SMALL = 2**14
 _ACCELERATOR_BYTES_PER_NUMBER = 128  # Leaves room for gradients, copies and float64.
 
 
@@ -75,7 +76,8 @@ class Tiling:
     def share(self, tree: Any) -> Any:
         """Put what all members share on every device."""
         if len(self.devices) == 1:
-            return jax.device_put(tree, self.devices[0])
+            # A small array travels more quickly as an argument of each call.
+            return jax.tree.map(lambda a: jax.device_put(a) if np.size(a) > _SMALL else a, tree)
         return jax.device_put(tree, NamedSharding(_mesh(self.devices), PartitionSpec()))
 
     def run(
@@ -83,8 +85,8 @@ class Tiling:
     ) -> None:
         """Call `function(shared, tile)` on tiles of the `rows` of `members`, a tree of arrays.
 
-        `collect(rows, result)` receives the results. It runs in a worker thread, which Ctrl-C
-        never interrupts, so whatever it records is whole.
+        `collect(rows, result)` receives the results. Whatever it records is whole: it runs in a
+        worker thread, which Ctrl-C never interrupts, or else it is repeated.
         """
         if hosts.host_count(len(rows)) == 1:
             self._run_here(function, shared, members, rows, collect)
@@ -96,30 +98,33 @@ class Tiling:
 
     def map(self, function: _OnTile, shared: Any, members: Any) -> Any:
         """`function(shared, members)` as NumPy arrays, computed tile by tile."""
-        count = _count(members)
-        if hosts.host_count(count) > 1:
-            hosts.require_same((shared, members))
-        elif count == self.size and len(self.devices) == 1:
-            compiled = self._program(function, shared, members)
-            return jax.tree.map(np.array, compiled(shared, members))
+        hosts.require_same(_count(members), (shared, members))
         return _joined(self.run, function, self.share(shared), members)
 
     def _run_here(
         self, function: _OnTile, shared: Any, members: Any, rows: np.ndarray, collect: _Collect
     ) -> None:
         compiled, x64 = self._program(function, shared, members), default_float() == np.float64
+        chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
 
         def launch(tile: np.ndarray) -> Any:
-            full = np.resize(tile, self.size)
+            full = tile[np.arange(self.size) % len(tile)]
             return compiled(shared, jax.tree.map(lambda leaf: leaf[full], members))
 
         def finish(tile: np.ndarray, result: Any = None) -> None:
-            with jax.enable_x64(x64):  # The setting is local to a thread.
-                result = launch(tile) if result is None else result
+            if result is None:
+                with jax.enable_x64(x64), jax.default_device(chosen):  # Both are local to a thread.
+                    result = launch(tile)
             collect(tile, jax.tree.map(lambda leaf: np.asarray(leaf)[: len(tile)], result))
 
         first, *others = (rows[i : i + self.size] for i in range(0, len(rows), self.size))
         result = launch(first)  # Compiles here, once, instead of in every thread.
+        if not others:
+            try:
+                return finish(first, result)
+            except KeyboardInterrupt:
+                finish(first, result)
+                raise
         pool = ThreadPoolExecutor(self.threads)
         try:
             tasks = [pool.submit(finish, first, result), *(pool.submit(finish, t) for t in others)]

@@ -48,13 +48,17 @@ def test_after_a_kill_the_same_call_trains_only_the_rest(
 
 @pytest.mark.parametrize("all_finish", [False, True])
 def test_ctrl_c_keeps_the_finished_splits(report, compare, tmp_path, monkeypatch, all_finish):
-    run = Tiling.run
+    run, presses = Tiling.run, [KeyboardInterrupt]
 
     def interrupted(self, function, *others):
-        if function.__name__ == "_advance" and len(list(tmp_path.glob("*.npz"))) == 3:
+        if (
+            presses
+            and function.__name__ == "advance_tile"
+            and len(list(tmp_path.glob("*.npz"))) == 3
+        ):
             if all_finish:
                 run(self, function, *others)
-            raise KeyboardInterrupt
+            raise presses.pop()
         run(self, function, *others)
 
     monkeypatch.setattr(Tiling, "run", interrupted)

@@ -87,7 +87,7 @@ def test_stopped_members_stop_costing_time(monkeypatch):
     places, run = [], Tiling.run
 
     def counting(self, function, shared, members, rows, collect):
-        if function.__name__ == "_advance":
+        if function.__name__ == "advance_tile":
             places.append(-(-len(rows) // self.size) * self.size * int(shared[1]))
         run(self, function, shared, members, rows, collect)
 

@@ -8,7 +8,7 @@ from jaxnn.training.order import order_seed, shuffled
 
 
 def orders(rows, epochs, key=0):
-    seed = order_seed(jax.random.key(key))
+    seed = order_seed(jax.random.key_data(jax.random.key(key)))
     draw = jax.jit(jax.vmap(shuffled, (None, 0, None)), static_argnums=2)
     return np.asarray(draw(seed, jnp.arange(epochs), rows))
 

@@ -33,8 +33,7 @@ def from_jacobian(problem: Problem, outputs: Array, jacobian: Array) -> Quadrati
     cost, slope, root = at_outputs(problem, outputs)
     rows: Any = sum(root[:, k, ..., None] * jacobian[k][None] for k in range(len(outputs)))
     rows = rows.reshape(-1, rows.shape[-1])
-    # As a sum, because XLA does not vectorize a matrix-vector product at full precision.
-    gradient = jnp.sum((slope[..., None] * jacobian).reshape(rows.shape), axis=0)
+    (gradient,) = product(slope.reshape(1, -1), jacobian.reshape(rows.shape))
     return Quadratic(cost, gradient, product(rows.T, rows))
 
 

@@ -76,7 +76,7 @@ def layered_quadratic(problem: Problem, params: Params) -> Quadratic:
             (jnp.concatenate([p, ones]) if layer.bias else p)[None]
             for layer, p in zip(layers, inputs, strict=True)
         ]
-        blocks = [product(_pairs(deltas, a, b), _pairs(inputs, a, b).T) for a, b in pairs]
+        blocks = [_block(deltas, inputs, a, b) for a, b in pairs]
         return Quadratic(cost, ravel_pytree(backpropagate(slope)[0])[0], blocks)
 
     widest = max(max(layer.in_size, layer.out_size) for layer in layers) + 1
@@ -88,6 +88,14 @@ def layered_quadratic(problem: Problem, params: Params) -> Quadratic:
         grid[b, a] = grid[a, b] if a == b else grid[a, b].T
     order = range(len(layers))
     return Quadratic(cost, gradient, jnp.block([[grid[a, b] for b in order] for a in order]))
+
+
+def _block(deltas: list[Array], inputs: list[Array], a: int, b: int) -> Array:
+    """(δ pairs, p pairs) for the layers a and b."""
+    weights, (p,) = _pairs(deltas, a, b), inputs[a]
+    if a == b and len(weights) == 1:  # A lone neuron has no use for a table of its inputs.
+        return product(weights * p, p.T)[np.triu_indices(len(p))][None]
+    return product(weights, _pairs(inputs, a, b).T)
 
 
 def _pairs(signals: list[Array], a: int, b: int) -> Array:

@@ -1,0 +1,104 @@
+"""The one compiled program of a training call: a chunk of epochs for a tile of members.
+
+It also starts the members that are new and assesses those that stop, because for a small network
+a second call would cost more than its arithmetic.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxnn.numerics import Params, default_float
+from jaxnn.training import loop
+from jaxnn.training.loop import Job, LoopState
+from jaxnn.training.status import Status
+from jaxnn.training.trainer import Trainer
+
+LONGEST_CHUNK = 512  # Epochs. The history buffer has this length, whatever the epoch limit.
+
+
+class Outcome(NamedTuple):
+    """Every array has a leading member axis.
+
+    Attributes:
+        details: For members that have stopped, the "loss" at the parameters that they keep, and
+            their trainer's report.
+    """
+
+    state: LoopState
+    history: dict[str, Array]
+    details: dict[str, Array]
+
+
+def advance_tile(shared: tuple[Job, Array], tile: tuple[Any, Trainer, LoopState]) -> Outcome:
+    """`loop.advance` for a tile, with a run-time length, and an exit once all have stopped."""
+    (job, epochs), (own_data, trainers, states) = shared, tile
+
+    def each(function: Any) -> Any:
+        return functools.partial(_each_member, function, job, own_data, trainers)
+
+    def unfinished(carry: Any) -> Array:
+        index, states, _ = carry
+        return (index < epochs) & states.running.any()
+
+    def body(carry: Any) -> Any:
+        index, states, history = carry
+        states, losses = each(loop.one_epoch)(states)
+        return index + 1, states, {k: history[k].at[index].set(v) for k, v in losses.items()}
+
+    states = lax.cond(jnp.any(states.epoch == 0), each(_start_if_new), lambda same: same, states)
+    blank = jnp.full((LONGEST_CHUNK, len(states.epoch)), jnp.nan, job.problem.x.dtype)
+    history = dict.fromkeys(job.history_names, blank)
+    _, states, history = lax.while_loop(unfinished, body, (0, states, history))
+
+    assess = jax.jit(each(_assess))  # Traced once, for its shapes and for the branch.
+    unknown = jax.tree.map(jnp.zeros_like, jax.eval_shape(assess, states))
+    details = lax.cond(states.running.all() & (epochs > 0), lambda _: unknown, assess, states)
+    return Outcome(states, {name: values.T for name, values in history.items()}, details)
+
+
+def new_states(job: Job, trainers: Trainer, params: Params, order_seeds: np.ndarray) -> LoopState:
+    """States at epoch 0, whose other entries `advance_tile` will fill in."""
+    shared, members = jax.tree.leaves(job), jax.tree.leaves((trainers, params))
+    kinds = [(np.shape(leaf), np.result_type(leaf)) for leaf in shared]
+    kinds += [(leaf.shape[1:], leaf.dtype) for leaf in members]
+    structure = jax.tree.structure((job, trainers, params))
+    shapes = _state_shapes(structure, tuple(kinds), default_float())
+    count = len(order_seeds)
+    blank = jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape), leaf.dtype), shapes)
+    blank.status[:] = Status.RUNNING.code
+    return blank._replace(params=jax.tree.map(np.array, params), order_seed=order_seeds)
+
+
+@functools.lru_cache(maxsize=64)
+def _state_shapes(structure: Any, kinds: tuple[Any, ...], precision: Any) -> LoopState:
+    leaves = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(t)) for shape, t in kinds]
+    return jax.eval_shape(functools.partial(loop.start), *structure.unflatten(leaves))
+
+
+def _each_member(function: Any, job: Job, own_data: Any, *members: Any) -> Any:
+    """`function(job, *member)` for each member of a tile."""
+
+    def one(own_data: Any, *member: Any) -> Any:
+        problem, validation = own_data or (job.problem, job.validation)
+        return function(job.replace(problem=problem, validation=validation), *member)
+
+    if len(jax.tree.leaves(members)[0]) > 1:
+        return jax.vmap(one)(own_data, *members)
+    # Without vmap, a lone member keeps its real branches and loops.
+    alone = one(*jax.tree.map(lambda leaf: leaf[0], (own_data, *members)))
+    return jax.tree.map(lambda leaf: leaf[None], alone)
+
+
+def _start_if_new(job: Job, trainer: Trainer, state: LoopState) -> LoopState:
+    started = loop.start(job, trainer, state.params)._replace(order_seed=state.order_seed)
+    return loop.where(state.epoch == 0, started, state)
+
+
+def _assess(job: Job, trainer: Trainer, state: LoopState) -> dict[str, Array]:
+    report = trainer.report(state.kept, state.trainer_state, job.problem)
+    return {"loss": job.problem.evaluate(state.kept), **report}
