@@ -121,6 +121,8 @@ def main():
         else:
             train, test = (systems.record(*GENERATED[name], seed) for seed in (10, 11))
             tests, unit = {"test": test}, 1 / train[1].std()
+            if name == "servo":
+                tests["shoved"] = systems.servo(np.random.default_rng(11), len(test[1]), shove=3)
         models, seconds = [], []
         for key in range(options.keys):
             start = time.perf_counter()

@@ -70,6 +70,28 @@ def carriage(random, ticks):
     return u, y
 
 
+def servo(random, ticks, shove=0.0):
+    """A motor that repeats one path under tight control, read by an encoder.
+
+    `shove` adds a square wave to the controller's command, which the usual record never shows.
+    """
+    ramps = [(0.05, 500), (0.08, 900), (0.12, 1100)]
+    speed = np.hstack([np.interp(range(n), [0, 100, n - 100, n], [0, v, v, 0]) for v, n in ramps])
+    goal = np.cumsum(np.resize(np.r_[speed, -speed], ticks)) / 1000
+    load, u, y = 0.01 * smooth_noise(random, ticks, 0.002), np.zeros(ticks), np.zeros(ticks)
+    x = v = force = 0.0
+    for t in range(ticks):
+        y[t] = round(x, 7)
+        command = 200 * (130 * (goal[t] - y[t]) - 500 * (y[t] - y[max(t - 2, 0)]))
+        u[t] = np.clip(command + shove * (t // 430 % 2), -10, 10)
+        for _ in range(4):
+            force += 0.4 * (u[t] - force)
+            friction = 0.6 * np.tanh(v / 5e-4) * (1 + 0.15 * np.exp(-50 * abs(v)))
+            v += 2.5e-4 * (0.4 * (force - friction + load[t]) - 2 * v)
+            x += 2.5e-4 * v
+    return u, y
+
+
 # system, ticks, the noise's share of the output's standard deviation
 CASES = [
     (dead_time, 2000, 0.05),
@@ -78,6 +100,7 @@ CASES = [
     (duffing, 3000, 0.02),
     (reservoirs, 1000, 0.01),
     (carriage, 8000, 1e-6),
+    (servo, 12_000, 0),
 ]
 
 

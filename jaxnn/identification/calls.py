@@ -9,10 +9,12 @@ from jaxnn.checks import positive_number, whole_number
 from jaxnn.identification import search
 from jaxnn.identification.closing import GRADUALLY, Members, Stages, train_in_stages
 from jaxnn.identification.lags import Lags, candidate_lags
+from jaxnn.identification.limits import limited
 from jaxnn.identification.pieces import FOLDS, Pieces
 from jaxnn.identification.recorded import Recorded, Simulators
 from jaxnn.initializers.fixed_scale import uniform
 from jaxnn.models.dynamic import DynamicModel
+from jaxnn.networks.diagrams import feedback
 from jaxnn.networks.dynamics import check_delays
 from jaxnn.networks.protocol import Network, check_network
 from jaxnn.networks.recurrent import narx
@@ -25,6 +27,8 @@ MAX_LAG = 300
 _SHORTEST_HORIZON = 20
 _FINAL_STAGE: Stages = ((0.0, 60),)
 _LONG = 20_000
+_MOST_MEMBERS = 24
+_PIECE, _LONG_PIECE = 4096, 32_768
 
 
 def fit_dynamics(
@@ -53,8 +57,9 @@ def fit_dynamics(
         input_delays: The delays of u, from 0 up.
         feedback_delays: The delays of y, from 1 up.
         neurons: The number of tanh neurons.
-        penalty: The precision of the prior on the weights; 0.1 and 3 are tried.
-        members: How many networks to take the median of: about 8, or 4 on long records.
+        penalty: The precision of the prior on the weights, in units of the mean squared error.
+            By default 0.1 and 3 are tried, and on short records 30.
+        members: How many networks to take the median of: up to 24, or 4 on long records.
         net: A dynamic network of your own to train, from standardized u to standardized y. If it
             has a hidden state, the first `max_lag` ticks of each record only run that state in.
         key: Sets the starting weights.
@@ -65,11 +70,7 @@ def fit_dynamics(
         raise ValueError(
             f"max_lag={max_lag} is past the limit of {MAX_LAG}. Resample more coarsely."
         )
-    penalties = (
-        search.PENALTIES
-        if penalty is None
-        else (positive_number("penalty", penalty, or_zero=True),)
-    )
+    penalty = None if penalty is None else positive_number("penalty", penalty, or_zero=True)
     neurons = None if neurons is None else whole_number("neurons", neurons)
     members = None if members is None else whole_number("members", members)
     random = numpy_generator(key)
@@ -78,12 +79,12 @@ def fit_dynamics(
     with jax.enable_x64(local_devices()[0].platform != "tpu"):
         if net is None:
             candidates = _lags(data, max_lag, input_delays, feedback_delays)
-            fitted = _fit_narx(data, candidates, neurons, penalties, members, random, progress)
+            fitted = _fit_narx(data, candidates, neurons, penalty, members, random, progress)
         elif any(option is not None for option in (input_delays, feedback_delays, neurons)):
             raise ValueError("net has its own delays and size. Leave those arguments out.")
         else:
             fitted = _fit_own(
-                data, check_network("net", net), max_lag, penalties, members, key, progress
+                data, check_network("net", net), max_lag, penalty, members, key, progress
             )
         return data.model(fitted)
 
@@ -97,65 +98,72 @@ def _lags(data: Recorded, max_lag: int, input_delays: Any, feedback_delays: Any)
     if input_delays is not None and not data.input_size:
         raise ValueError("input_delays needs an input, and u is None.")
     inputs = () if input_delays is None else check_delays("input_delays", input_delays)
-    feedback = (
-        () if feedback_delays is None else check_delays("feedback_delays", feedback_delays, 1)
-    )
-    data.require(max(inputs + feedback, default=1))
-    if feedback and (inputs or not data.input_size):
-        return [Lags(inputs, feedback)]
+    outputs = () if feedback_delays is None else check_delays("feedback_delays", feedback_delays, 1)
+    data.require(max(inputs + outputs, default=1))
+    if outputs and (inputs or not data.input_size):
+        return [Lags(inputs, outputs)]
     found = candidate_lags(data.records, max_lag)
     return list(
-        dict.fromkeys(Lags(inputs or each.inputs, feedback or each.feedback) for each in found)
+        dict.fromkeys(Lags(inputs or each.inputs, outputs or each.feedback) for each in found)
     )
 
 
-def _pieces(data: Recorded, lead: int, whole: bool = False) -> Pieces:
+def _pieces(data: Recorded, lead: int, longest: int | None = _PIECE) -> Pieces:
     data.require(lead)
-    return Pieces.cut(data.records, lead, None if data.input_size else _SHORTEST_HORIZON, whole)
+    return Pieces.cut(data.records, lead, None if data.input_size else _SHORTEST_HORIZON, longest)
 
 
 def _fit_narx(
     data: Recorded,
     candidates: list[Lags],
     neurons: int | None,
-    penalties: tuple[float, ...],
+    penalty: float | None,
     members: int | None,
     random: np.random.Generator,
     progress: bool,
 ) -> Simulators:
-    with progress_bar(len(candidates) + (neurons is None) + 1, "network", progress) as bar:
+    with progress_bar(len(candidates) + 4, "network", progress) as bar:
         pieces = _pieces(data, Lags.union(candidates).longest)
+        penalties = search.penalties_to_try(pieces, penalty)
         chosen = search.finalists(
             data.records, pieces.sample(), candidates, neurons, penalties, random, bar.update
         )
         chosen = chosen[:members]
+        designs = [correction.design for correction, _ in chosen]
         lags, size = (
-            Lags.union([each.lags for each, _ in chosen]),
-            max(each.neurons for each, _ in chosen),
+            Lags.union([each.lags for each in designs]),
+            max(each.neurons for each in designs),
         )
         # Pieces of the old shape need no compiling, so they stay unless they waste much data.
         if (pieces.lead - lags.longest) * len(data.records) > data.ticks / 20:
             pieces = _pieces(data, lags.longest)
-        count = members or (4 if data.ticks > _LONG else FOLDS * len(chosen))
+        count = members or (4 if data.ticks > _LONG else min(FOLDS * len(chosen), _MOST_MEMBERS))
         parts = []
         for (correction, penalty), own in zip(
             chosen, np.array_split(np.arange(count), len(chosen)), strict=True
         ):
             start = correction.start(len(own), random)
             trained = _train_members(correction.net, start, pieces, penalty, own % FOLDS, GRADUALLY)
+            if correction.design.integrating:
+                # A faint bias is never forgotten, but shows only in a long run.
+                long = _pieces(data, pieces.lead, _LONG_PIECE)
+                trained = _final_stage(correction.net, trained, long, penalty)
+            trained = _unstuck(trained)
             parts.append(trained._replace(params=correction.folded(trained.params, lags, size)))
-    net = narx([data.input_size, size, data.output_size], lags.inputs, lags.feedback, bypass=True)
-    trained = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-    return Simulators(
-        net, _sound(trained), pieces, sorted({penalty for _, penalty in chosen}), lags
+    sizes, limits = [data.input_size, size, data.output_size], designs[0].limits
+    net = feedback(
+        limited(narx(sizes, lags.inputs, lags.feedback, loop="open", bypass=True), limits)
     )
+    trained = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    used = sorted({penalty for _, penalty in chosen})
+    return Simulators(net, _sound(trained), pieces, used, lags, limits)
 
 
 def _fit_own(
     data: Recorded,
     net: Network,
     max_lag: int,
-    penalties: tuple[float, ...],
+    penalty: float | None,
     members: int | None,
     key: Key,
     progress: bool,
@@ -168,7 +176,10 @@ def _fit_own(
     memory = memory_length(net)
     if memory is None and not data.input_size:
         raise ValueError("With no input, nothing can set a hidden state. Use a narx network.")
-    pieces = _pieces(data, max_lag if memory is None else memory, whole=memory is None)
+    pieces = _pieces(
+        data, max_lag if memory is None else memory, None if memory is None else _PIECE
+    )
+    penalties = search.penalties_to_try(pieces, penalty)
     stages = ((0.0, 200),) if memory is None else GRADUALLY
 
     def start(count: int) -> Params:
@@ -185,7 +196,7 @@ def _fit_own(
             penalty = search.try_penalties(net, start, pieces.sample(), penalties, stages).penalty
         bar.update()
         trained = _train_members(net, start(len(folds)), pieces, penalty, folds, stages)
-    return Simulators(net, _sound(trained), pieces, [penalty], None)
+    return Simulators(net, _sound(_unstuck(trained)), pieces, [penalty], None)
 
 
 def _train_members(
@@ -194,13 +205,25 @@ def _train_members(
     """Train on a sample of the pieces, and then on them all."""
     penalties = np.full(len(folds), penalty)
     trained = train_in_stages(net, params, pieces.sample(), penalties, folds, FOLDS, stages)
-    return train_in_stages(net, trained.params, pieces, penalties, folds, FOLDS, _FINAL_STAGE)
+    return _final_stage(net, trained, pieces, penalty)
+
+
+def _final_stage(net: Network, trained: Members, pieces: Pieces, penalty: float) -> Members:
+    penalties = np.full(len(trained.folds), penalty)
+    return train_in_stages(
+        net, trained.params, pieces, penalties, trained.folds, FOLDS, _FINAL_STAGE
+    )
+
+
+def _unstuck(trained: Members) -> Members:
+    """Of members that were trained alike, those that did not stick in a poor minimum."""
+    return trained.select(~(trained.misfits > 3 * np.median(trained.misfits)))
 
 
 def _sound(trained: Members) -> Members:
-    """The members that neither blew up nor stuck in a poor minimum. The mean's error is 1."""
+    """The members that did not blow up. The mean's error is 1."""
     sound = trained.errors <= min(10, 100 * np.median(trained.errors))
-    sound &= trained.misfits <= 3 * np.median(trained.misfits)
+    sound &= np.isfinite(trained.misfits)
     if not sound.any():
         raise FloatingPointError(
             "Every network blew up in free run. If the system is unstable, record it under "

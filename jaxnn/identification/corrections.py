@@ -9,11 +9,13 @@ where σ is that model's error. All of this is linear, so it folds back into a p
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxnn.identification.lags import Lags, Recording
+from jaxnn.identification.limits import Limit, limited
 from jaxnn.networks.diagrams import feedback, parallel, series, side_by_side
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Dense
@@ -23,69 +25,92 @@ from jaxnn.networks.wiring import Gain, Rescale
 from jaxnn.numerics import Params
 
 
-@dataclass(frozen=True)
-class Correction:
-    """The fixed parts, and the size of the hidden layer."""
+class Design(NamedTuple):
+    """What the search chooses about a network.
+
+    Attributes:
+        integrating: The system behaves alike at any level of its output. The network sees only
+            how the past outputs differ from the latest, and predicts the change.
+        linear_input: The inputs reach only the bypass, as a force acts on a mass.
+    """
 
     lags: Lags
     neurons: int
+    limits: tuple[Limit, ...] = ()
+    integrating: bool = False
+    linear_input: bool = False
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A design with its fixed parts. The hidden layer and the bypass each have a whitening."""
+
+    design: Design
     channels: tuple[int, int]
     arx: np.ndarray
     offset: np.ndarray
     sigma: np.ndarray
-    whitening: np.ndarray
+    to_hidden: np.ndarray
+    to_bypass: np.ndarray
 
     @classmethod
-    def of(
-        cls, records: list[Recording], lags: Lags, neurons: int, integrating: bool = False
-    ) -> "Correction":
-        """An `integrating` system behaves alike at any level of its output.
-
-        Its network sees only how the past outputs differ from the latest, and predicts the change.
-        """
-        taps, y = lags.regression(records)
-        size, outputs = taps.shape[1], y.shape[1]
+    def of(cls, records: list[Recording], design: Design) -> "Correction":
+        taps, y = design.lags.regression(records)
+        size, outputs, feedback = taps.shape[1], y.shape[1], design.lags.feedback
+        first_output = size - outputs * len(feedback)
         level, seen = np.zeros((outputs, size)), np.eye(size)
-        if integrating:
-            first = size - outputs * len(lags.feedback)
-            latest = first + outputs * int(np.argmin(lags.feedback)) + np.arange(outputs)
+        if design.integrating:
+            latest = first_output + outputs * int(np.argmin(feedback)) + np.arange(outputs)
             level = seen[latest]
-            seen[first:] -= np.tile(level, (len(lags.feedback), 1))
+            seen[first_output:] -= np.tile(level, (len(feedback), 1))
             seen = np.delete(seen, latest, axis=0)
-        taps, y = taps @ seen.T, y - taps @ level.T
-        design = np.column_stack([taps, np.ones(len(y))])
-        solution = np.linalg.lstsq(design, y, rcond=1e-9)[0]
-        sigma = np.maximum(np.std(y - design @ solution, axis=0), 1e-9)
-        _, spread, directions = np.linalg.svd(taps / np.sqrt(len(y)), full_matrices=False)
-        # Directions that vary by less than σ hold noise, and are not blown up.
-        whitening = directions / np.hypot(spread, sigma.min())[:, None] @ seen
-        channels = records[0][0].shape[1], y.shape[1]
+        regressors, change = np.column_stack([taps @ seen.T, np.ones(len(y))]), y - taps @ level.T
+        solution = np.linalg.lstsq(regressors, change, rcond=1e-9)[0]
+        sigma = np.maximum(np.std(change - regressors @ solution, axis=0), 1e-9)
+
+        def whitening(seen: np.ndarray) -> np.ndarray:
+            _, spread, directions = np.linalg.svd(
+                taps @ seen.T / len(y) ** 0.5, full_matrices=False
+            )
+            # Directions that vary by less than σ hold noise, and are not blown up.
+            return directions / np.hypot(spread, sigma.min())[:, None] @ seen
+
+        only_outputs = design.linear_input and len(seen) > first_output
         return cls(
-            lags, neurons, channels, level + solution[:-1].T @ seen, solution[-1], sigma, whitening
+            design,
+            (records[0][0].shape[1], outputs),
+            level + solution[:-1].T @ seen,
+            solution[-1],
+            sigma,
+            whitening(seen[first_output:] if only_outputs else seen),
+            whitening(seen),
         )
 
     @property
     def may_integrate(self) -> bool:
         """Whether the linear model all but holds any level of its output."""
-        outputs, count = self.channels[1], len(self.lags.feedback)
+        outputs, count = self.channels[1], len(self.design.lags.feedback)
         held = self.arx[:, -outputs * count :].reshape(outputs, count, outputs).sum(axis=1)
-        has_other_taps = len(self.whitening) > outputs
+        has_other_taps = len(self.to_bypass) > outputs
         return has_other_taps and np.allclose(held, np.eye(outputs), rtol=0, atol=1e-4)
 
     @property
     def net(self) -> Network:
         """The closed loop to train."""
-        (inputs, outputs), size = self.channels, len(self.whitening)
-        lines = [TappedDelay(inputs, self.lags.inputs)] if inputs else []
-        taps = side_by_side(*lines, TappedDelay(outputs, self.lags.feedback))
-        bypass = Dense(size, outputs, bias=False)
-        learned = parallel(mlp([size, self.neurons, outputs]), bypass, merge="sum")
-        correction = series(Gain(self.whitening), learned, Rescale(0, self.sigma, self.offset))
-        return feedback(series(taps, parallel(Gain(self.arx), correction, merge="sum")))
+        (inputs, outputs), (lags, neurons, limits, *_) = self.channels, self.design
+        lines = [TappedDelay(inputs, lags.inputs)] if inputs else []
+        taps = side_by_side(*lines, TappedDelay(outputs, lags.feedback))
+        hidden = series(Gain(self.to_hidden), mlp([len(self.to_hidden), neurons, outputs]))
+        bypass = series(Gain(self.to_bypass), Dense(len(self.to_bypass), outputs, bias=False))
+        correction = series(
+            parallel(hidden, bypass, merge="sum"), Rescale(0, self.sigma, self.offset)
+        )
+        body = series(taps, parallel(Gain(self.arx), correction, merge="sum"))
+        return feedback(limited(body, limits))
 
     def start(self, members: int, random: np.random.Generator) -> Params:
         """Stacked parameters that hardly correct anything yet."""
-        size, neurons, outputs = len(self.whitening), self.neurons, self.channels[1]
+        size, neurons, outputs = len(self.to_hidden), self.design.neurons, self.channels[1]
 
         def draw(scale: float, *shape: int) -> np.ndarray:
             return random.normal(0, scale, (members, *shape))
@@ -93,18 +118,18 @@ class Correction:
         return (
             {"weight": draw(size**-0.5, neurons, size), "bias": draw(0.5, neurons)},
             {"weight": draw(0.01, outputs, neurons), "bias": draw(0, outputs)},
-            {"weight": draw(0, outputs, size)},
+            {"weight": draw(0, outputs, len(self.to_bypass))},
         )
 
     def folded(self, params: Params, lags: Lags, neurons: int) -> Params:
         """Stacked parameters for a plain `narx` with these or more delays and neurons."""
         first, last, bypass = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
-        sigma, places = self.sigma[:, None], np.eye(self.neurons, neurons)
-        taps = np.equal.outer(self._tap_numbers(self.lags), self._tap_numbers(lags))
-        linear = self.arx + sigma * bypass["weight"] @ self.whitening
+        sigma, places = self.sigma[:, None], np.eye(self.design.neurons, neurons)
+        taps = np.equal.outer(self._tap_numbers(self.design.lags), self._tap_numbers(lags))
+        linear = self.arx + sigma * bypass["weight"] @ self.to_bypass
         return (
             {
-                "weight": places.T @ first["weight"] @ self.whitening @ taps,
+                "weight": places.T @ first["weight"] @ self.to_hidden @ taps,
                 "bias": first["bias"] @ places,
             },
             {

@@ -14,7 +14,6 @@ from jaxnn.networks.protocol import Network
 from jaxnn.training.problem import Problem
 
 FOLDS = 8
-_LONGEST_PIECE = 4096
 _SHORT = 2500
 _SAMPLE_TICKS = 12_000
 
@@ -37,10 +36,12 @@ class Pieces:
     origin: np.ndarray | None = None
 
     @classmethod
-    def cut(cls, records: list[Recording], lead: int, horizon: int | None, whole: bool) -> "Pieces":
-        """With `whole`, no record is cut, as when measurements cannot set the state."""
+    def cut(
+        cls, records: list[Recording], lead: int, horizon: int | None, longest: int | None
+    ) -> "Pieces":
+        """Without a `longest` piece no record is cut, as when measurements cannot set the state."""
         lengths = np.array([len(y) - lead for _, y in records])
-        most = lengths.max() if whole else min(_LONGEST_PIECE, 2 * int(lengths.mean()))
+        most = lengths.max() if longest is None else min(longest, 2 * int(lengths.mean()))
         length = int(np.max(-(-lengths // -(-lengths // most))))
         pieces = []
         for (u, y), count in zip(records, lengths, strict=True):

@@ -9,6 +9,7 @@ from jaxnn.checks import column_names, require_aligned
 from jaxnn.identification.closing import Members
 from jaxnn.identification.horizons import errors_ahead
 from jaxnn.identification.lags import Lags, Recording
+from jaxnn.identification.limits import Limit
 from jaxnn.identification.pieces import Pieces
 from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
@@ -26,13 +27,14 @@ FEWEST_TICKS = 40
 
 @dataclass(frozen=True)
 class Simulators:
-    """Members members of one network, and what they were trained on and with."""
+    """Trained members of one network, and what they were trained on and with."""
 
     net: Network
     trained: Members
     pieces: Pieces
     penalties: list[float]
     lags: Lags | None
+    limits: tuple[Limit, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,7 @@ class Recorded:
         past_length = lags.longest if lags else pieces.lead
         summary = (
             f"{self._equation(lags) if lags else net.outline()[0]}\n"
+            f"{''.join(map(self._limit_in_words, fitted.limits))}"
             f"The median of {members} networks of {net.parameter_count} parameters (penalty "
             f"{' or '.join(f'{each:g}' for each in fitted.penalties)}), fitted to "
             f"{self.ticks:,} ticks. It needs {past_length} ticks of past.\n"
@@ -129,6 +132,14 @@ class Recorded:
             ),
             errors=tuple(map(ErrorSample.of, pools)),
         )
+
+    def _limit_in_words(self, limit: Limit) -> str:
+        names = self.output_names or [f"y[{index}]" for index in range(self.output_size)]
+        level = self.output_scaling.on_host(np.full(self.output_size, limit.level))[limit.output]
+        # Undoing the scaling leaves a rounding error, which would show in a limit of 0.
+        level = np.round(level, 9 - int(np.log10(self.output_scaling.gain[limit.output]))) + 0.0
+        name = "y" if self.flat else names[limit.output]
+        return f"{name} never goes {'above' if limit.side > 0 else 'below'} {level:.10g}.\n"
 
     def _equation(self, lags: Lags) -> str:
         u, y = (

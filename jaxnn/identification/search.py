@@ -7,18 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxnn.identification.closing import GRADUALLY, Stages, train_in_stages
-from jaxnn.identification.corrections import Correction
+from jaxnn.identification.corrections import Correction, Design
 from jaxnn.identification.lags import Lags, Recording
+from jaxnn.identification.limits import find_limits
 from jaxnn.identification.pieces import Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params
 
-PENALTIES = (0.1, 3.0)
 _USUAL_HIDDEN = 8
 _FOLDS = 4
 _CLOSE_TO_BEST = 2
-_CLEAR_WIN = 10
-_MOST_FINALISTS = 3
+_MOST_FINALISTS = 6
+# How many times worse a simpler form may be, on a plant that may integrate.
+_INTEGRATING_SLACK, _LINEAR_INPUT_SLACK = 10, 5
 
 Start = Callable[[int], Params]
 """Draws the stacked starting parameters of so many members."""
@@ -30,6 +31,22 @@ class Trial:
 
     error: float
     penalty: float
+
+
+@dataclass(frozen=True)
+class _Entry:
+    correction: Correction
+    trial: Trial
+
+    @property
+    def design(self) -> Design:
+        return self.correction.design
+
+
+def penalties_to_try(pieces: Pieces, fixed: float | None) -> tuple[float, ...]:
+    if fixed is not None:
+        return (fixed,)
+    return (0.1, 3.0, 30.0) if pieces.is_short else (0.1, 3.0)
 
 
 def try_penalties(
@@ -57,36 +74,44 @@ def finalists(
 ) -> list[tuple[Correction, float]]:
     """The best network with its penalty, and those that the held-out error cannot tell from it.
 
-    All delays are tried at the usual size, and the best of them at a second size.
+    All delays are tried at the usual size, and the best of them with a linear input and at a
+    second size. On short records the errors are noisy, and several networks beat the winner.
     """
+    first = Design(candidates[0], neurons or _USUAL_HIDDEN, find_limits(records, candidates[0]))
     if len(candidates) == len(penalties) == 1 and neurons:
-        return [(Correction.of(records, candidates[0], neurons), penalties[0])]
-    trials: list[tuple[Correction, Trial]] = []
+        return [(Correction.of(records, first), penalties[0])]
 
-    def try_out(lags: Lags, neurons: int, integrating: bool) -> float:
-        correction = Correction.of(records, lags, neurons, integrating)
+    def try_out(design: Design) -> _Entry:
+        correction = Correction.of(records, design)
         start = functools.partial(correction.start, random=random)
         trial = try_penalties(correction.net, start, pieces, penalties, GRADUALLY)
-        trials.append((correction, trial))
-        trials.sort(key=lambda pair: pair[1].error)
         report()
-        return trial.error
+        return _Entry(correction, trial)
 
-    size, (first, *others) = neurons or _USUAL_HIDDEN, candidates
-    error, integrating = try_out(first, size, False), False
-    if trials[0][0].may_integrate:
-        # A network that sees the level can memorize the recorded path, which held-out stretches of
-        # a repeated path do not reveal. So it has to win clearly.
-        free = trials.pop()
-        integrating = try_out(first, size, True) < _CLEAR_WIN * error
-        trials[:] = trials if integrating else [free]
-    for lags in others:
-        try_out(lags, size, integrating)
+    leader, has_input = try_out(first), bool(first.lags.inputs)
+    if leader.correction.may_integrate:
+        # Such a plant is recorded under feedback, often along a repeated path. A network can
+        # memorize that path and the controller, which held-out stretches do not reveal.
+        level_free = try_out(first._replace(integrating=True))
+        if level_free.trial.error < _INTEGRATING_SLACK * leader.trial.error:
+            leader = level_free
+        if has_input and leader is level_free:
+            linear = try_out(leader.design._replace(linear_input=True))
+            if linear.trial.error < _LINEAR_INPUT_SLACK * leader.trial.error:
+                leader = linear
+    entries = [leader, *(try_out(leader.design._replace(lags=lags)) for lags in candidates[1:])]
+
+    def best(count: int) -> list[_Entry]:
+        return sorted(entries, key=lambda entry: entry.trial.error)[:count]
+
+    if has_input and not leader.design.integrating:
+        for entry in best(2 if pieces.is_short else 1):
+            entries.append(try_out(entry.design._replace(linear_input=True)))
     if neurons is None:
-        best = trials[0][0]
-        roomy = pieces.stretch.size > 200 * len(best.whitening)
-        try_out(best.lags, 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2, integrating)
-    limit, most = _CLOSE_TO_BEST * trials[0][1].error, _MOST_FINALISTS if pieces.is_short else 1
-    return [
-        (correction, trial.penalty) for correction, trial in trials[:most] if trial.error <= limit
-    ]
+        (entry,) = best(1)
+        roomy = pieces.stretch.size > 200 * len(entry.correction.to_bypass)
+        size = 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2
+        entries.append(try_out(entry.design._replace(neurons=size)))
+    chosen = best(_MOST_FINALISTS if pieces.is_short else 1)
+    limit = _CLOSE_TO_BEST * chosen[0].trial.error
+    return [(each.correction, each.trial.penalty) for each in chosen if each.trial.error <= limit]

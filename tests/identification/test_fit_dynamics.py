@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 import jaxnn
 from benchmarks import systems
 from jaxnn import plot
-from jaxnn.identification.corrections import Correction
+from jaxnn.identification.corrections import Correction, Design
 from jaxnn.identification.lags import Lags, candidate_lags
 from jaxnn.identification.pieces import FOLDS, Pieces
 
@@ -86,6 +86,19 @@ def test_stepping_equals_the_whole_run_with_and_without_measurements(model):
     np.testing.assert_allclose(steps, model.predict(U, Y, past=PAST)[:20], rtol=1e-12)
 
 
+def test_a_step_takes_plain_numbers_in_any_form_and_refuses_the_rest(model):
+    u, y = [1, 0], [0.5, 100.0]
+    forms = [(u, y), (tuple(u), np.array(y)), ({"heat": 0, "valve": 1}, y), (np.float32(u), [y])]
+    plants = [model.start(PAST) for _ in forms]
+    for plant, row in zip(plants, forms, strict=True):
+        plant.step(*row)
+    for bad, message in [([np.nan, 0], "u holds nan"), ([1], "u has shape"), (U[:2], "one tick")]:
+        with pytest.raises(ValueError, match=message):
+            plants[0].step(bad)
+    wanted = model.predict([u, u], [y, y], past=PAST)[1]
+    np.testing.assert_allclose([plant.step(u) for plant in plants], [wanted] * 4, rtol=1e-12)
+
+
 def test_it_is_the_same_after_saving_and_with_columns_in_another_order(model, tmp_path):
     jaxnn.save(model, tmp_path / "model")
     again = jaxnn.load(tmp_path / "model").free_run(
@@ -110,6 +123,9 @@ def test_a_diverging_simulation_says_at_which_step(model):
     with pytest.raises(jaxnn.DivergenceError, match=r"diverges at step \d") as caught:
         broken.free_run(U, past=PAST)
     assert np.isfinite(broken.free_run(U[: caught.value.step], past=PAST)).all()
+    plant = broken.start(PAST)
+    with pytest.raises(jaxnn.DivergenceError, match=f"at step {caught.value.step}"):
+        [plant.step(row) for row in U.to_numpy()]
 
 
 def test_the_plots_show_the_run_and_the_correlations(model):
@@ -181,9 +197,12 @@ def test_an_elman_network_runs_its_state_in_from_the_past():
     assert rmse(model.free_run(u[300:], past=(u[:300], y[:300])) - y[300:]) < 0.02 * y.std()
 
 
-def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64):
+@pytest.mark.parametrize("linear_input", [False, True])
+def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64, linear_input):
     random, u = np.random.default_rng(0), U.to_numpy()
-    correction = Correction.of([(u, CLEAN - CLEAN.mean(0))], Lags((0, 3), (2,)), neurons=3)
+    correction = Correction.of(
+        [(u, CLEAN - CLEAN.mean(0))], Design(Lags((0, 3), (2,)), 3, linear_input=linear_input)
+    )
     params = jax.tree.map(lambda a: random.normal(a, 0.01), correction.start(1, random))
     folded = correction.folded(params, Lags((0, 1, 3), (1, 2)), neurons=5)
     pairs = (
@@ -199,9 +218,9 @@ def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64):
 def test_an_integrating_plant_is_noticed_and_modelled_alike_at_any_level(float64):
     u, y = (signal[:, None] for signal in systems.record(systems.carriage, 8000, 0, 0))
     lags = Lags((1,), (1, 2))
-    assert Correction.of([(u, y)], lags, 3).may_integrate
-    assert not Correction.of([(U.to_numpy(), CLEAN)], lags, 3).may_integrate
-    correction = Correction.of([(u, y)], lags, 3, integrating=True)
+    assert Correction.of([(u, y)], Design(lags, 3)).may_integrate
+    assert not Correction.of([(U.to_numpy(), CLEAN)], Design(lags, 3)).may_integrate
+    correction = Correction.of([(u, y)], Design(lags, 3, integrating=True))
     params = jax.tree.map(lambda a: a[0] + 0.1, correction.start(1, np.random.default_rng(0)))
     low, high = (
         correction.net.simulate(params, u[:50], state=(u[:1], np.full((2, 1), level)))[1]
@@ -210,8 +229,16 @@ def test_an_integrating_plant_is_noticed_and_modelled_alike_at_any_level(float64
     np.testing.assert_allclose(high - low, 5, atol=1e-6)
 
 
+def test_a_linear_input_acts_in_proportion_at_any_size(float64):
+    u, y = (signal[:, None] for signal in systems.record(systems.duffing, 300, 0.02, 0))
+    correction = Correction.of([(u, y)], Design(Lags((0, 1), (1, 2)), 3, linear_input=True))
+    params = jax.tree.map(lambda a: a[0] + 0.5, correction.start(1, np.random.default_rng(0)))
+    rest, small, large = correction.net.simulate(params, np.reshape([0, 1, 50], (3, 1, 1)))[1]
+    np.testing.assert_allclose(large - rest, 50 * (small - rest))
+
+
 def test_every_fold_of_a_short_series_has_ticks_to_validate_on():
-    pieces = Pieces.cut([(np.zeros((144, 0)), np.zeros((144, 1)))], 13, horizon=20, whole=False)
+    pieces = Pieces.cut([(np.zeros((144, 0)), np.zeros((144, 1)))], 13, horizon=20, longest=4096)
     for fold in range(FOLDS):
         _, validation = pieces.problems(None, 0.0, fold, FOLDS, np.float32)
         assert np.count_nonzero(validation.weight) >= 16
@@ -221,7 +248,7 @@ def test_pieces_count_every_tick_once_and_never_cross_records():
     records = [
         (np.zeros((n, 1)), 1e5 * i + np.arange(n)[:, None]) for i, n in enumerate([9000, 40])
     ]
-    pieces = Pieces.cut(records, lead=5, horizon=None, whole=False)
+    pieces = Pieces.cut(records, lead=5, horizon=None, longest=4096)
     counted = np.concatenate([pieces.y[pieces.held_out(fold, FOLDS)] for fold in range(FOLDS)])
     np.testing.assert_array_equal(
         np.sort(counted, axis=0), np.concatenate([y[5:] for _, y in records])

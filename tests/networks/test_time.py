@@ -6,6 +6,7 @@ from scipy import signal
 
 import jaxnn
 from jaxnn import Dense, Gain, delay, feedback, integrator, parallel, series
+from jaxnn.networks.simulators import median
 
 RANDOM = np.random.default_rng(0)
 U = RANDOM.normal(size=(12, 1)).astype("f")
@@ -164,3 +165,12 @@ def test_recurrent_networks_print_without_their_wiring():
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("members", [1, 4, 7, 40])
+def test_the_median_of_the_counted_members_is_numpys(members):
+    random = np.random.default_rng(members)
+    values = random.integers(5, size=(members, 50)).astype(np.float32)  # With many ties.
+    counted = (random.random(values.shape) < 0.7) | (np.arange(members) == 0)[:, None]
+    found = jax.jit(median)(np.where(counted, values, -np.inf), counted)
+    np.testing.assert_array_equal(found, np.nanmedian(np.where(counted, values, np.nan), axis=0))
