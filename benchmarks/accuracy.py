@@ -4,6 +4,7 @@ python -m benchmarks.accuracy FOLDER [--sets yacht landsat]
 """
 
 import functools
+import sys
 import time
 import warnings
 
@@ -140,6 +141,7 @@ def main():
             [one_split(*split, metric, options.peers) for split in read(options.folder)]
         )
         rows.append({"data": name, "metric": metric, **splits.mean()})
+        print(rows[-1], file=sys.stderr)
     print_table(rows)
 
 

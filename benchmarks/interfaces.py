@@ -7,6 +7,8 @@ The peer is plain JAX and Optax, or scikit-learn. Calls without one show only ho
 
 import argparse
 import itertools
+import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -38,6 +40,14 @@ def table(rows, columns=8):
     return x, np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + random.normal(0, 0.1, rows).astype(
         "float32"
     )
+
+
+def once(name, fit):
+    """`fit()`, kept in a file, so that timing a model's calls neither repeats nor measures it."""
+    path = Path(os.environ["FITTED_MODELS"], name)
+    if not path.exists():
+        path.write_bytes(pickle.dumps(fit()))
+    return pickle.loads(path.read_bytes())
 
 
 def plain_network(params, a, hidden):
@@ -85,6 +95,22 @@ def import_jaxnn(_, peer):
     return lambda: subprocess.check_call(
         [sys.executable, "-c", "import jax, optax" if peer else "import jaxnn"]
     )
+
+
+@call("hidden units", [16, 1000, 10_000], peer="plain JAX", times=20)
+def init(hidden, peer):
+    import jax
+
+    import jaxnn
+
+    net, key = jaxnn.mlp([8, hidden, 1]), jax.random.key(0)
+    glorot = jax.nn.initializers.glorot_uniform()
+
+    def plain(key):
+        shapes = zip(jax.random.split(key), [(8, hidden), (hidden, 1)], strict=True)
+        return [(glorot(key, shape), jax.numpy.zeros(shape[1])) for key, shape in shapes]
+
+    return lambda: (plain if peer else net.init)(key)
 
 
 @call("rows", [1, 1000, 10_000], peer="plain JAX", times=200)
@@ -168,21 +194,42 @@ def fit_classifier(rows, peer):
     return lambda: fit(x, y > 0)
 
 
+def fitted(peer, classify=False):
+    x, y = table(300)
+    return once(f"{peer} {classify}", lambda: fitter(peer, classify)(x, y > 0 if classify else y))
+
+
 @call("rows", [1, 1000, 10_000], peer="10 scikit-learn MLPs", times=20)
 def predict(rows, peer):
-    model, x = fitter(peer)(*table(300)), table(rows)[0]
+    model, x = fitted(peer), table(rows)[0]
     return lambda: model.predict(x)
+
+
+@call("rows", [1, 1000, 10_000], peer="10 scikit-learn MLPs", times=20)
+def predict_proba(rows, peer):
+    model, x = fitted(peer, classify=True), table(rows)[0]
+    return lambda: model.predict_proba(x)
+
+
+@call("rows", [1, 1000, 10_000], peer="10 scikit-learn MLPs", times=20)
+def predict_frame(rows, peer):
+    import pandas as pd
+
+    (x, y), names = table(300), list("abcdefgh")
+    model = once(f"{peer} frame", lambda: fitter(peer)(pd.DataFrame(x, columns=names), y))
+    frame = pd.DataFrame(table(rows)[0], columns=names)
+    return lambda: model.predict(frame)
 
 
 @call("rows", [1, 1000, 10_000], times=20)
 def predict_interval(rows, _):
-    model, x = fitter(False)(*table(300)), table(rows)[0]
+    model, x = fitted(False), table(rows)[0]
     return lambda: model.predict_interval(x)
 
 
 @call("rows", [10, 1000, 10_000])
 def sensitivities(rows, _):
-    model, x = fitter(False)(*table(300)), table(rows)[0]
+    model, x = fitted(False), table(rows)[0]
     return lambda: model.sensitivities(x)
 
 
@@ -199,6 +246,11 @@ FIXED = {"input_delays": [1, 2], "feedback_delays": [1, 2], "neurons": 8, "penal
 @call("ticks", [200, 2000, 20_000])
 def fit_dynamics(ticks, _):
     return identified(ticks)[0]
+
+
+def simulator():
+    fit, past = identified(500, **FIXED)
+    return once("simulator", fit), past
 
 
 def plain_simulator(model):
@@ -224,8 +276,8 @@ def plain_simulator(model):
 def free_run(ticks, peer):
     import jax
 
-    fit, past = identified(500, **FIXED)
-    model, u = fit(), np.resize(past[0], ticks)
+    model, past = simulator()
+    u = np.resize(past[0], ticks)
     if not peer:
         return lambda: model.free_run(u, past=past)
     tick, state = plain_simulator(model)
@@ -233,12 +285,23 @@ def free_run(ticks, peer):
     return lambda: np.asarray(run(u))
 
 
+@call("ticks", [100, 10_000, 100_000], times=5)
+def forecast(ticks, _):
+    model, past = simulator()
+    return lambda: model.forecast(np.resize(past[0], ticks), past=past)
+
+
+@call("ticks", [100, 10_000, 100_000])
+def predict_10_ahead(ticks, _):
+    model, past = simulator()
+    return lambda: model.predict(*(np.resize(each, ticks) for each in past), past=past, ahead=10)
+
+
 @call("tick", [1], peer="plain JAX", times=2000)
 def control_step(_, peer):
     import jax
 
-    fit, past = identified(500, **FIXED)
-    model = fit()
+    model, past = simulator()
     if not peer:
         stepper = model.start(past)
         return lambda: stepper.step(0.1)
@@ -263,11 +326,27 @@ def compare_initializers(rows, _):
     )
 
 
+@call("rows", [100, 1000, 10_000])
+def sweep_scale(rows, _):
+    import jaxnn
+
+    net, data = jaxnn.mlp([8, 8, 1]), table(rows)
+    return lambda: jaxnn.sweep_scale(net, *data, epochs=20, splits=5, progress=False).best_scale
+
+
 @call("check", [1])
 def check_initializer(*_):
     import jaxnn
 
     return lambda: jaxnn.check_initializer(jaxnn.initializers.uniform(0.1))
+
+
+@call("hidden units", [10, 100, 1000])
+def diagnose(hidden, _):
+    import jaxnn
+
+    net, x = jaxnn.mlp([8, hidden, 1]), table(200)[0]
+    return lambda: jaxnn.diagnose(net, x)
 
 
 def wide_model(hidden):
@@ -309,18 +388,26 @@ def repeated(name, size, peer):
     return run
 
 
+def timed(name, size, peer, repeats):
+    before = os.listdir(os.environ["FITTED_MODELS"])
+    result = measure(repeated, name, size, peer, repeats=repeats)
+    had_to_fit = os.listdir(os.environ["FITTED_MODELS"]) != before
+    return timed(name, size, peer, repeats) if had_to_fit else result
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", nargs="*", default=list(CALLS), choices=CALLS)
     parser.add_argument("--sizes", nargs="*", default=SIZES, choices=SIZES)
     options = parser.parse_args()
     print_setting("scikit-learn")
-    rows = []
+    folder, rows = tempfile.TemporaryDirectory(), []
+    os.environ["FITTED_MODELS"] = folder.name
     for name in options.calls:
         unit, sizes, peer, times = CALLS[name]
-        repeats = 1 if name.startswith(("fit", "compare", "check", "train_many")) else 5
+        repeats = 1 if name.startswith(("fit", "compare", "sweep", "check", "train_many")) else 5
         for size in (sizes[label] for label in options.sizes if label in sizes):
-            ours = measure(repeated, name, size, False, repeats=repeats)
+            ours = timed(name, size, False, repeats)
             row = {
                 "call": name,
                 "size": f"{size:,} {unit}",
@@ -329,15 +416,15 @@ def main():
                 "peak MB": round(ours["peak_mb"]),
             }
             if peer:
-                theirs = measure(
-                    repeated, name, size, True, repeats=0 if name.startswith("fit") else repeats
-                )
+                theirs = timed(name, size, True, 0 if name.startswith("fit") else repeats)
                 row |= {
                     "peer": peer,
                     "peer cold s": theirs["cold"],
+                    "peer MB": round(theirs["peak_mb"]),
                     "peer / ours, warm": theirs["warm"] / ours["warm"],
                 }
             rows.append(row)
+            print(*row.values(), file=sys.stderr)
     print_table(rows)
 
 

@@ -63,11 +63,11 @@ CASES = [
 def with_jaxnn(case, steps, goal):
     import jaxnn
 
-    x, y = case.data()
+    x, y = (values.astype("float32") for values in case.data())
     params = tuple({"weight": weight, "bias": bias} for weight, bias in case.layers(2))
+    net, trainer = jaxnn.mlp(case.sizes), jaxnn.LevenbergMarquardt()
 
     def work():
-        net, trainer = jaxnn.mlp(case.sizes), jaxnn.LevenbergMarquardt()
         run = jaxnn.train(
             net, params, x, y, trainer=trainer, epochs=steps, goal=goal, progress=False
         )
@@ -224,7 +224,7 @@ def main():
             p: PEERS[p] for p in options.peers if options.all_sizes or size <= LARGEST.get(p, size)
         }
         for name, prepare in {"jaxnn": with_jaxnn, **peers}.items():
-            repeats = 0 if name == "pyrenn" else 3 if size < 1e7 else 1
+            repeats = 0 if name == "pyrenn" else 20 if size < 2e5 else 3 if size < 1e7 else 1
             short = measure(prepare, case, 2 if name == "pyrenn" else STEPS, None, repeats=repeats)
             whole = measure(prepare, case, MOST_STEPS, GOAL, repeats=repeats)
             found.append(

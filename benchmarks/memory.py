@@ -21,7 +21,7 @@ def main():
         x = random.normal(size=(random.integers(50, 500), random.integers(1, 30)))
         net = jaxnn.mlp([x.shape[1], 4, 1])
         jaxnn.fit_regressor(
-            x, x[:, 0], net=net, trainer=jaxnn.LevenbergMarquardt(), epochs=2
+            x, x[:, 0], net=net, trainer=jaxnn.LevenbergMarquardt(), epochs=2, progress=False
         ).predict(x)
         if done % max(1, fits // 10) == 0:
             print(f"{done} fits: {psutil.Process().memory_info().rss / 2**20:.0f} MB", flush=True)

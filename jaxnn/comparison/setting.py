@@ -138,7 +138,7 @@ class Setting:
             shapes, sizes = zip(*((c.shape, c.sum()) for _, c in layouts), strict=True)
             if len(parts[0]) and not min(sizes):
                 raise ValueError(f"warmup={self.warmup} leaves no {name} ticks. Lower it.")
-            shape = tuple(np.max(shapes, axis=0).tolist())
+            shape = tuple(map(max, zip(*shapes, strict=True)))
             found.append((shape, bool(min(sizes) < np.prod(shape))))
         return found
 

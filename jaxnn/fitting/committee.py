@@ -4,6 +4,7 @@ import functools
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def form_committee(
 
 
 def _weights(
-    loss: Loss, outputs: np.ndarray, targets: np.ndarray, weight: np.ndarray, single: bool
+    loss: Loss, outputs: np.ndarray, targets: Any, weight: np.ndarray, single: bool
 ) -> np.ndarray:
     """A weight for each candidate. With `single`, only the best has any."""
     stack = stacking.logit_weights if loss in CLASSIFYING else stacking.regression_weights

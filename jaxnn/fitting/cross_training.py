@@ -1,6 +1,7 @@
 """Train one candidate on every fold."""
 
 import functools
+import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from jaxnn.models.rows import map_rows
 from jaxnn.networks.layers import short_name
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Key, Params
+from jaxnn.progress import progress_bar
 from jaxnn.training.calls import train_population
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
@@ -73,27 +75,28 @@ def cross_train(
     ]
     own = [data[member % len(data)] for member in range(members)] if len(data) > 1 else None
 
-    first, *later = _checkpoints(candidate.epochs) if own else [candidate.epochs]
-    job = Job(data[0][0], first, candidate.batch_size, data[0][1])
-    runs = train_population(
-        job, candidate.trainer, [initializer], None, members, key, progress, own
-    )
-    if not own:
-        return _snapshot(candidate, runs, jax.device_get(runs.params), runs.best_epoch)
-
-    def checkpoint() -> tuple[float, Trained]:
-        return _mean_validation_loss(runs), _snapshot(
-            candidate, runs, runs.last_params, runs.epochs
+    def train(epochs: int, progress: bool) -> Runs:
+        job = Job(data[0][0], epochs, candidate.batch_size, data[0][1])
+        return train_population(
+            job, candidate.trainer, [initializer], None, members, key, progress, own
         )
 
-    best = latest = checkpoint()
-    for limit in later:
-        if runs.interrupted:
-            break
-        train_further(runs, limit, progress)
-        latest = checkpoint()
-        best = latest if latest[0] < best[0] else best
-    return (latest if runs.interrupted or latest[0] <= _WORTH_STOPPING_EARLY * best[0] else best)[1]
+    if not own:
+        runs = train(candidate.epochs, progress)
+        return _snapshot(candidate, runs, jax.device_get(runs.params), runs.best_epoch)
+
+    limits, losses, snapshots = _checkpoints(candidate.epochs), [], []
+    with progress_bar(candidate.epochs, "epoch", progress) as bar:
+        runs = train(limits[0], progress=False)
+        for done, limit in itertools.pairwise([0, *limits]):
+            if done:
+                train_further(runs, limit)
+            snapshots.append(_snapshot(candidate, runs, runs.last_params, runs.epochs))
+            if runs.interrupted:
+                return snapshots[-1]
+            losses.append(_mean_validation_loss(runs))
+            bar.update(limit - done)
+    return snapshots[-1 if losses[-1] <= _WORTH_STOPPING_EARLY * min(losses) else np.argmin(losses)]
 
 
 def _checkpoints(epochs: int) -> list[int]:

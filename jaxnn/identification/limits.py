@@ -34,7 +34,7 @@ def find_limits(records: list[Recording], lags: Lags) -> tuple[Limit, ...]:
     def is_limit(values: np.ndarray, extreme: float) -> bool:
         held = values == extreme
         _, counts = np.unique(values[~held], return_counts=True)
-        if len(counts) < _PILE or held.sum() < _PILE * max(2, counts[-_PILE:].max()):
+        if len(counts) < _PILE or held.sum() < _PILE * counts[-_PILE:].max(initial=2):
             return False
         if inputs.size and inputs[held].std(axis=0).max() < 0.1:
             return False  # It has only settled.

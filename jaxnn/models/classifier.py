@@ -36,4 +36,4 @@ class Classifier(Model):
 def _softmax(logits: np.ndarray) -> np.ndarray:
     from scipy.special import softmax
 
-    return softmax(logits, axis=-1)
+    return softmax(logits.T.copy(), axis=0).T  # NumPy is slow to reduce a short last axis.

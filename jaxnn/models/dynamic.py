@@ -102,7 +102,8 @@ class DynamicModel(Model):
         with precision_of(self.params):
             return Simulator(
                 net,
-                *jax.device_put((self.params[0], net.initial_state())),
+                jax.device_put(self.params[0]),
+                jax.device_put(net.initial_state()),
                 Channels(self.net.in_size, self._columns.names, self.input_scaling),
                 Channels(self.net.out_size, self.output_names, standardizer),
                 self.reach,

@@ -24,7 +24,7 @@ from jaxnn.programs import jit_per_network
 
 BLOWN_UP = 100  # times the largest scaled value in training, in the past or in the input
 _SHORTEST_PIECE, _LONGEST_PIECE = 32, 2048
-_WINDOW_TICKS_AT_ONCE = 2**20
+_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE = 1024, 2**20
 
 
 class DivergenceError(FloatingPointError):
@@ -116,7 +116,7 @@ class Simulator:
             return _last_outputs(self.net, self.params, x, bound)
 
         with jax.enable_x64(self.in_float64):
-            most = _WINDOW_TICKS_AT_ONCE // (measured + free)
+            most = min(_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE // (measured + free))
             return self._apart(map_rows(last_output, windows, most))[0]
 
     def bound(self, rows: np.ndarray) -> float:
@@ -142,11 +142,11 @@ def _with_median(net: Ensemble, rows: Array, bound: Any) -> Array:
 
 
 @jit_per_network
-def _simulate(net: Ensemble, params: Params, state: State, x: Array, bound: Array) -> Any:
+def _simulate(net: Ensemble, params: Params, state: State, x: Any, bound: Any) -> Any:
     state, y = net.simulate(params, x, state=state)
     return state, _with_median(net, y, bound)
 
 
 @jit_per_network
-def _last_outputs(net: Ensemble, params: Params, x: Array, bound: Array) -> Array:
+def _last_outputs(net: Ensemble, params: Params, x: Any, bound: Any) -> Array:
     return _with_median(net, net.simulate(params, x)[1][:, -1], bound)

@@ -118,7 +118,7 @@ def _stacked(graph: Topology, shape: Layer, hidden: bool, layers: list[list[int]
         into = np.array([graph.incoming[unit] for unit in units])
         neurons[index, : len(units)] = units
         edges[index, : len(units), : into.shape[1]] = into
-    return _Layers(shape, hidden, np.append(graph.source, graph.size)[edges[:, 0]], neurons, edges)
+    return _Layers(shape, hidden, np.r_[graph.source, graph.size][edges[:, 0]], neurons, edges)
 
 
 def _rounded_up(size: int) -> int:

@@ -54,7 +54,8 @@ def median(values: Array, counted: Any = True) -> Array:
     """The median along the first axis, of the values that are `counted`. NaN ranks last."""
     count = jnp.broadcast_to(counted, values.shape).sum(axis=0)
     values = jnp.where(counted & ~jnp.isnan(values), values, jnp.inf)
-    rank = place = as_column(jnp.arange(len(values)), values)
+    place = as_column(jnp.arange(len(values)), values)
+    rank: Any = place
     if len(values) > _FEW_MEMBERS:
         values = jnp.sort(values, axis=0)
     else:  # Comparing all pairs is much quicker than XLA's sort.

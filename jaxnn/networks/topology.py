@@ -110,7 +110,9 @@ class Topology:
         marked = np.pad(inputs, (0, self.size - self.in_size))
         for level in levels:
             edges = self.edges_into(level)
-            touched = self.leader[self.target[edges[marked[self.source[edges]]]]]
+            live = marked[self.source[edges]]
+            targets = self.target[edges[live]]
+            touched = self.leader[targets]
             marked[level] = np.isin(self.leader[level], touched)
         return marked[self.outputs]
 

@@ -106,5 +106,5 @@ class Rescale(Block):
         return inputs
 
     @functools.cached_property
-    def _constants(self) -> tuple[np.ndarray, ...]:
+    def _constants(self) -> tuple[Any, ...]:
         return np.array(self.offset), np.array(self.gain), np.array(self.shift)

@@ -1,6 +1,5 @@
 """Send inputs forward and a gradient back through many draws of a network, and note each layer."""
 
-import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -11,7 +10,8 @@ from jax import Array, lax
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.composite import Composite
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Block, Network, State, state_columns
+from jaxnn.networks.probes import Probe, probed
+from jaxnn.networks.protocol import Network, State, state_columns
 from jaxnn.numerics import Params
 from jaxnn.properties.theory import active_range
 from jaxnn.transfer import Transfer
@@ -104,47 +104,21 @@ def _pull_back(transfer: Transfer, n: Array, back: Array) -> Array:
     return jax.vjp(jax.vmap(transfer.on_columns), n)[1](back)[0]
 
 
-class _Tap(Block):
-    """A layer whose state is added to its net input going in, and is that net input coming out."""
-
-    layer: Dense | Activation
-
-    def __post_init__(self) -> None:
-        self._normalize(in_size=self.layer.in_size, out_size=self.layer.out_size)
-
-    @property
-    def has_params(self) -> bool:
-        return self.layer.has_params
-
-    def initial_state(self) -> State:
-        return np.zeros(self.out_size)
-
-    def step(self, params: Params, nudge: State, p: Array) -> tuple[State, Array]:
-        n = nudge + (self.layer.net_input(params, p) if isinstance(self.layer, Dense) else p)
-        return n, self.layer.transfer.on_columns(n)
-
-
-def _tapped(net: Network) -> Network:
-    if isinstance(net, Composite):
-        return dataclasses.replace(net, blocks=[_tapped(block) for block in net.blocks])
-    return _Tap(net) if isinstance(net, Dense | Activation) else net
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _through_any(
     net: Network, seeds: int, params: Params, x: Array, signs: Array, ranges: list[Any]
 ) -> tuple[list[LayerSignals], Any]:
     """The same for any wiring, tick by tick. The gradient of a nudge is that of its net input."""
-    tapped = Chain([_tapped(net)])
+    tapped = Chain([probed(net, Dense | Activation)])
     stateful = [block for block in tapped.primitives() if block.is_dynamic]
-    taps = {i: block.out_size for i, block in enumerate(stateful) if isinstance(block, _Tap)}
+    taps = {i: block.out_size for i, block in enumerate(stateful) if isinstance(block, Probe)}
 
     def one(params: Params) -> tuple[list[LayerSignals], Any]:
         def tick(state: State, given: tuple[Array, dict[int, Array]]) -> tuple[State, Any]:
             u, nudges = given
-            state = tuple(nudges.get(i, entry) for i, entry in enumerate(state))
+            state = tuple(s._replace(n=nudges[i]) if i in taps else s for i, s in enumerate(state))
             state, y = tapped.step_columns(tapped.join_params([params]), state, u)
-            return state, (y, {i: state[i] for i in taps})
+            return state, (y, {i: state[i].n for i in taps})
 
         def run(u: Array, nudges: dict[int, Array]) -> Any:
             return lax.scan(tick, state_columns(tapped, None, (), x.dtype), (u, nudges))[1]

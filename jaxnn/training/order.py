@@ -24,7 +24,7 @@ def _scramble(bits: Array) -> Array:
 
 def order_seed(key_data: Any) -> Any:
     """The seeds of some keys' orders. No key is split, since it may also draw the weights."""
-    seed = _ODD[0]
+    seed: Any = _ODD[0]
     for index in range(key_data.shape[-1]):
         seed = _scramble(key_data[..., index] ^ seed)
     return seed

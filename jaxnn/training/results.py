@@ -195,11 +195,11 @@ class Runs(_Result):
         )
 
 
-def train_further(runs: Runs, limit: int, progress: bool) -> None:
+def train_further(runs: Runs, limit: int) -> None:
     """`resume` up to a new epoch limit, in place, and without announcing Ctrl-C."""
     population = runs._population
     population.reopen(population.job.replace(epochs=limit), [Status.EPOCH_LIMIT])
-    runs.interrupted = drive(population, progress)
+    runs.interrupted = drive(population, progress=False)
     vars(runs).pop("params", None)
 
 

@@ -9,7 +9,6 @@ product, and within a layer both tables are symmetric: a quarter of the work of 
 and less for several.
 """
 
-import dataclasses
 import functools
 import itertools
 
@@ -20,32 +19,14 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jaxnn.networks.combinators import Chain
-from jaxnn.networks.composite import Composite
 from jaxnn.networks.layers import Dense
+from jaxnn.networks.probes import Reading, probed
 from jaxnn.networks.protocol import Block, Network, State
 from jaxnn.numerics import Params, product
 from jaxnn.training.problem import Problem
 from jaxnn.training.second_order.curvature import Quadratic, at_outputs
 
 _NUMBERS_AT_ONCE = 2**19
-
-
-class _Probe(Dense):
-    """A layer that adds its state to its net input, and leaves its input as the next state."""
-
-    def initial_state(self) -> State:
-        return np.zeros(self.out_size)
-
-    def step(self, params: Params, nudge: State, p: Array) -> tuple[State, Array]:
-        return p, self.transfer.on_columns(self.net_input(params, p) + nudge)
-
-
-def _probed(net: Network) -> Network:
-    if isinstance(net, Composite):
-        return dataclasses.replace(net, blocks=[_probed(block) for block in net.blocks])  # type: ignore[call-arg]
-    if isinstance(net, Dense):
-        return _Probe(net.in_size, net.out_size, net.transfer, bias=net.bias)
-    return net
 
 
 def is_layered(net: Network) -> bool:
@@ -59,22 +40,22 @@ def is_layered(net: Network) -> bool:
 def layered_quadratic(problem: Problem, params: Params) -> Quadratic:
     """The quadratic model of the cost, for a network that `is_layered`."""
     whole = Chain([problem.net])
-    net, params = _probed(whole), whole.join_params([params])
-    layers = [block for block in net.primitives() if isinstance(block, _Probe)]
+    net, params = probed(whole, Dense), whole.join_params([params])
+    layers = [block for block in whole.primitives() if isinstance(block, Dense)]
     pairs = list(itertools.combinations_with_replacement(range(len(layers)), 2))
 
     def tables(part: Problem) -> Quadratic:
         def run(params: Params, nudges: State) -> tuple[Array, State]:
-            return net.step_columns(params, nudges, part.x.T)[::-1]
+            return net.step_columns(params, tuple(Reading(None, n) for n in nudges), part.x.T)[::-1]
 
         nudges = tuple(jnp.zeros((layer.out_size, part.rows), part.x.dtype) for layer in layers)
-        outputs, backpropagate, inputs = jax.vjp(run, params, nudges, has_aux=True)
+        outputs, backpropagate, readings = jax.vjp(run, params, nudges, has_aux=True)
         cost, slope, root = at_outputs(part, outputs)
         deltas = jax.vmap(backpropagate)(root)[1]
         ones = jnp.ones_like(outputs[:1])  # A bias is a weight on a constant input.
         inputs = [
             (jnp.concatenate([p, ones]) if layer.bias else p)[None]
-            for layer, p in zip(layers, inputs, strict=True)
+            for layer, (p, _) in zip(layers, readings, strict=True)
         ]
         blocks = [_block(deltas, inputs, a, b) for a, b in pairs]
         return Quadratic(cost, ravel_pytree(backpropagate(slope)[0])[0], blocks)
