@@ -1,7 +1,7 @@
 """Train one candidate on every fold."""
 
+import dataclasses
 import functools
-import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from jaxnn.training.results import Runs, train_further
 from jaxnn.training.status import Status
 
 _CHECKPOINTS = (0.01, 0.025, 0.05, 0.1, 0.17, 0.27, 0.42, 0.65, 1)  # Shares of the epochs.
+_LATEST_FIRST_CHECKPOINT = 6
 _WORTH_STOPPING_EARLY = 1.01
 
 
@@ -85,22 +86,32 @@ def cross_train(
         runs = train(candidate.epochs, progress)
         return _snapshot(candidate, runs, jax.device_get(runs.params), runs.best_epoch)
 
-    limits, losses, snapshots = _checkpoints(candidate.epochs), [], []
+    first, *later = _checkpoints(candidate.epochs)
     with progress_bar(candidate.epochs, "epoch", progress) as bar:
-        runs = train(limits[0], progress=False)
-        for done, limit in itertools.pairwise([0, *limits]):
-            if done:
-                train_further(runs, limit)
-            snapshots.append(_snapshot(candidate, runs, runs.last_params, runs.epochs))
-            if runs.interrupted:
-                return snapshots[-1]
-            losses.append(_mean_validation_loss(runs))
-            bar.update(limit - done)
-    return snapshots[-1 if losses[-1] <= _WORTH_STOPPING_EARLY * min(losses) else np.argmin(losses)]
+        runs = train(first, progress=False)
+
+        def checkpoint() -> tuple[float, Trained]:
+            bar.update(int(runs.epochs.max()) - bar.n)
+            params, loss = runs.last_params, _mean_validation_loss(runs)
+            return loss, _snapshot(candidate, runs, params, runs.epochs)
+
+        reached = [checkpoint()]
+        try:
+            while later and not runs.interrupted:
+                train_further(runs, later.pop(0))
+                reached.append(checkpoint())
+        except KeyboardInterrupt:
+            runs.interrupted = True
+    (last_loss, last), (best_loss, best) = reached[-1], min(reached, key=lambda pair: pair[0])
+    chosen = last if last_loss <= _WORTH_STOPPING_EARLY * best_loss else best
+    return dataclasses.replace(chosen, interrupted=runs.interrupted)
 
 
 def _checkpoints(epochs: int) -> list[int]:
-    return sorted({math.ceil(epochs * share) for share in _CHECKPOINTS})
+    limits = sorted({math.ceil(epochs * share) for share in _CHECKPOINTS})
+    while limits[0] > _LATEST_FIRST_CHECKPOINT:
+        limits.insert(0, limits[0] // 2)
+    return limits
 
 
 def _mean_validation_loss(runs: Runs) -> float:
@@ -112,6 +123,7 @@ def _mean_validation_loss(runs: Runs) -> float:
 
 
 def _snapshot(candidate: Candidate, runs: Runs, params: Params, epochs: np.ndarray) -> Trained:
+    # If a checkpoint short of the limit is chosen, that is an early stop.
     ends = Counter(
         Status.EARLY_STOP if end == Status.EPOCH_LIMIT and done < candidate.epochs else end
         for end, done in zip(runs.status, runs.epochs, strict=True)

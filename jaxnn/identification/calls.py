@@ -9,7 +9,7 @@ from jaxnn.checks import positive_number, whole_number
 from jaxnn.identification import search
 from jaxnn.identification.closing import GRADUALLY, Members, Stages, train_in_stages
 from jaxnn.identification.lags import Lags, candidate_lags
-from jaxnn.identification.limits import limited
+from jaxnn.identification.limits import Limit, find_limits, limited
 from jaxnn.identification.pieces import FOLDS, Pieces
 from jaxnn.identification.recorded import Recorded, Simulators
 from jaxnn.initializers.fixed_scale import uniform
@@ -41,6 +41,7 @@ def fit_dynamics(
     neurons: int | None = None,
     penalty: float | None = None,
     members: int | None = None,
+    limits: bool = True,
     net: Network | None = None,
     key: Key = 0,
     progress: bool = True,
@@ -60,6 +61,7 @@ def fit_dynamics(
         penalty: The precision of the prior on the weights, in units of the mean squared error.
             By default 0.1 and 3 are tried, and on short records 30.
         members: How many networks to take the median of: up to 24, or 4 on long records.
+        limits: Keep an output within a hard limit that the records show it pressing against.
         net: A dynamic network of your own to train, from standardized u to standardized y. If it
             has a hidden state, the first `max_lag` ticks of each record only run that state in.
         key: Sets the starting weights.
@@ -79,7 +81,8 @@ def fit_dynamics(
     with jax.enable_x64(local_devices()[0].platform != "tpu"):
         if net is None:
             candidates = _lags(data, max_lag, input_delays, feedback_delays)
-            fitted = _fit_narx(data, candidates, neurons, penalty, members, random, progress)
+            found = find_limits(data.records, candidates[0]) if limits else ()
+            fitted = _fit_narx(data, candidates, neurons, found, penalty, members, random, progress)
         elif any(option is not None for option in (input_delays, feedback_delays, neurons)):
             raise ValueError("net has its own delays and size. Leave those arguments out.")
         else:
@@ -117,16 +120,24 @@ def _fit_narx(
     data: Recorded,
     candidates: list[Lags],
     neurons: int | None,
-    penalty: float | None,
+    limits: tuple[Limit, ...],
+    fixed_penalty: float | None,
     members: int | None,
     random: np.random.Generator,
     progress: bool,
 ) -> Simulators:
     with progress_bar(len(candidates) + 4, "network", progress) as bar:
         pieces = _pieces(data, Lags.union(candidates).longest)
-        penalties = search.penalties_to_try(pieces, penalty)
+        penalties = search.penalties_to_try(pieces, fixed_penalty)
         chosen = search.finalists(
-            data.records, pieces.sample(), candidates, neurons, penalties, random, bar.update
+            data.records,
+            pieces.sample(),
+            candidates,
+            neurons,
+            limits,
+            penalties,
+            random,
+            bar.update,
         )
         chosen = chosen[:members]
         designs = [correction.design for correction, _ in chosen]
@@ -150,7 +161,7 @@ def _fit_narx(
                 trained = _final_stage(correction.net, trained, long, penalty)
             trained = _unstuck(trained)
             parts.append(trained._replace(params=correction.folded(trained.params, lags, size)))
-    sizes, limits = [data.input_size, size, data.output_size], designs[0].limits
+    sizes = [data.input_size, size, data.output_size]
     net = feedback(
         limited(narx(sizes, lags.inputs, lags.feedback, loop="open", bypass=True), limits)
     )
@@ -163,7 +174,7 @@ def _fit_own(
     data: Recorded,
     net: Network,
     max_lag: int,
-    penalty: float | None,
+    fixed_penalty: float | None,
     members: int | None,
     key: Key,
     progress: bool,
@@ -179,7 +190,7 @@ def _fit_own(
     pieces = _pieces(
         data, max_lag if memory is None else memory, None if memory is None else _PIECE
     )
-    penalties = search.penalties_to_try(pieces, penalty)
+    penalties = search.penalties_to_try(pieces, fixed_penalty)
     stages = ((0.0, 200),) if memory is None else GRADUALLY
 
     def start(count: int) -> Params:

@@ -26,20 +26,26 @@ class Limit(NamedTuple):
 
 
 def find_limits(records: list[Recording], lags: Lags) -> tuple[Limit, ...]:
-    """The extremes at which an output stays although the inputs vary and would drive it on."""
+    """The extremes at which an output stays although the inputs vary and would drive it on.
+
+    A false limit would cap every prediction, so all three signs of a real one are required.
+    """
     taps, y = lags.regression(records)
     design = np.column_stack([taps, np.ones(len(y))])
-    inputs = taps[:, : len(lags.inputs) * records[0][0].shape[1]]
+    input_taps = len(lags.inputs) * records[0][0].shape[1]
 
     def is_limit(values: np.ndarray, extreme: float) -> bool:
         held = values == extreme
-        _, counts = np.unique(values[~held], return_counts=True)
-        if len(counts) < _PILE or held.sum() < _PILE * counts[-_PILE:].max(initial=2):
+        levels, counts = np.unique(values[~held], return_counts=True)
+        if len(levels) < _PILE or held.sum() < _PILE * counts[-_PILE:].max(initial=2):
             return False
-        if inputs.size and inputs[held].std(axis=0).max() < 0.1:
-            return False  # It has only settled.
-        excess = design @ np.linalg.lstsq(design[~held], values[~held], rcond=1e-9)[0] - values
-        return bool(excess[held].mean() > max(excess[~held].std() / 4, 1e-6))
+        weights = np.linalg.lstsq(design[~held], values[~held], rcond=1e-9)[0]
+        # An output that has only settled is there under one drive, for most of the time.
+        drive = design[:, :input_taps] @ weights[:input_taps]
+        if input_taps and np.ptp(np.quantile(drive[held], [0.25, 0.75])) <= drive.std() / 5:
+            return False
+        excess, resolution = design @ weights - values, np.diff(levels).min()
+        return bool(excess[held].mean() > max(excess[~held].std() / 4, resolution, 1e-6))
 
     every = np.concatenate([outputs for _, outputs in records])
     return tuple(

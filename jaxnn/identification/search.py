@@ -9,7 +9,7 @@ import numpy as np
 from jaxnn.identification.closing import GRADUALLY, Stages, train_in_stages
 from jaxnn.identification.corrections import Correction, Design
 from jaxnn.identification.lags import Lags, Recording
-from jaxnn.identification.limits import find_limits
+from jaxnn.identification.limits import Limit
 from jaxnn.identification.pieces import Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params
@@ -68,6 +68,7 @@ def finalists(
     pieces: Pieces,
     candidates: list[Lags],
     neurons: int | None,
+    limits: tuple[Limit, ...],
     penalties: tuple[float, ...],
     random: np.random.Generator,
     report: Callable[[], object],
@@ -77,7 +78,7 @@ def finalists(
     All delays are tried at the usual size, and the best of them with a linear input and at a
     second size. On short records the errors are noisy, and several networks beat the winner.
     """
-    first = Design(candidates[0], neurons or _USUAL_HIDDEN, find_limits(records, candidates[0]))
+    first = Design(candidates[0], neurons or _USUAL_HIDDEN, limits)
     if len(candidates) == len(penalties) == 1 and neurons:
         return [(Correction.of(records, first), penalties[0])]
 

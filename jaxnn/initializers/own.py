@@ -25,6 +25,10 @@ class Custom(ShapeInitializer):
     def name(self) -> str:
         return self.label
 
+    @property
+    def is_built_in(self) -> bool:
+        return False
+
     def weights(self, key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
         return jnp.asarray(self.weight_function(key, shape, dtype))
 

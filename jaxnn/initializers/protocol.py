@@ -74,6 +74,11 @@ class Initializer(Record):
         """The call in `jaxnn.initializers` that builds it; empty for one of your own."""
         return ""
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it runs none of the caller's code."""
+        return type(self).__module__.startswith("jaxnn.")
+
     def draw(self, key: Array, layer: Layer) -> tuple[Array, Array]:
         """The weights, (out, in), and the biases, (out,)."""
         raise NotImplementedError(f"{type(self).__name__} must define draw(key, layer).")

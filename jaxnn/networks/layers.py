@@ -11,6 +11,7 @@ from jaxnn.initializers.protocol import Initializer, Layer
 from jaxnn.networks.looped import LoopedLayer
 from jaxnn.networks.protocol import Block, Network, State, check_shapes, check_width
 from jaxnn.numerics import Params, as_column, default_float, product
+from jaxnn.programs import jit_per_network
 from jaxnn.transfer import as_transfer
 
 
@@ -59,7 +60,9 @@ class Dense(Block):
         layer = Layer(self.in_size, self.out_size, self.transfer, self.recurrent)
         if initializer.uses_inputs and initializer.inputs is not None:
             check_width("initializer.inputs", initializer.inputs, self)
-        weight, bias = initializer.draw(key, layer)
+        # The caller's own rule runs as written, since compiling would freeze its side effects.
+        compiled = initializer.is_built_in and initializer.inputs is None
+        weight, bias = _draw(layer, key, initializer) if compiled else initializer.draw(key, layer)
         params = {"weight": weight, "bias": bias} if self.bias else {"weight": weight}
         self._check("The initializer's draw", params)
         return {name: jnp.asarray(value, default_float()) for name, value in params.items()}
@@ -72,6 +75,11 @@ class Dense(Block):
         if self.bias:
             wanted["bias"] = (self.out_size,)
         check_shapes(what, params, wanted, self)
+
+
+@jit_per_network
+def _draw(layer: Layer, key: Array, initializer: Initializer) -> tuple[Array, Array]:
+    return initializer.draw(key, layer)
 
 
 class Activation(Block):

@@ -186,13 +186,7 @@ class Block(Network):
             check_width("inputs", inputs, self, axes=("rows",))
             if rule.uses_inputs or self.uses_inputs:
                 rule = rule.replace(inputs=inputs.reshape(math.prod(inputs.shape[:-1]), -1))
-        key = as_key(key)
-        # The caller's own code runs as written, since compiling would freeze its side effects.
-        concrete = not any(isinstance(a, jax.core.Tracer) for a in jax.tree.leaves((key, rule)))
-        built_in = concrete and rule.call and all(isinstance(b, Block) for b in self.primitives())
-        if built_in and rule.inputs is None:
-            return _draw(self, key, rule)
-        return self.draw(key, rule)
+        return self.draw(as_key(key), rule)
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
         """`init` once its arguments are checked. A block without parameters has ()."""
@@ -306,11 +300,6 @@ def check_width(name: str, x: Array, net: Network, axes: tuple[str, ...] = ()) -
         layout = ", ".join(["...", *axes, str(net.in_size)])
         cure = f" Add the last axis with {name}[..., None]." if net.in_size == 1 else ""
         raise ValueError(f"{name} has shape {x.shape}, but this network takes ({layout}).{cure}")
-
-
-@jit_per_network
-def _draw(net: Block, key: Array, initializer: Initializer) -> Params:
-    return net.draw(key, initializer)
 
 
 @jit_per_network

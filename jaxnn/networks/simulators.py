@@ -53,7 +53,8 @@ class Median(Block):
 def median(values: Array, counted: Any = True) -> Array:
     """The median along the first axis, of the values that are `counted`. NaN ranks last."""
     count = jnp.broadcast_to(counted, values.shape).sum(axis=0)
-    values = jnp.where(counted & ~jnp.isnan(values), values, jnp.inf)
+    known = counted & ~jnp.isnan(values)
+    values = jnp.where(known, values, jnp.inf)
     place = as_column(jnp.arange(len(values)), values)
     rank: Any = place
     if len(values) > _FEW_MEMBERS:
@@ -66,7 +67,7 @@ def median(values: Array, counted: Any = True) -> Array:
         jnp.where(rank == middle[None], values, 0).sum(axis=0)
         for middle in ((count - 1) // 2, count // 2)
     )
-    return (low + high) / 2
+    return jnp.where(count // 2 < known.sum(axis=0), (low + high) / 2, jnp.nan)
 
 
 def memory_length(net: Network) -> int | None:

@@ -12,7 +12,6 @@ import numpy as np
 from jax import Array
 
 from jaxnn.checks import whole_number
-from jaxnn.initializers.own import Custom
 from jaxnn.initializers.protocol import Initializer
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Key, Params, as_key
@@ -98,7 +97,7 @@ def draw_members(
 
 def _refuse_other_randomness(net: Network, initializer: Initializer) -> None:
     """NumPy's random numbers would be compiled in as constants, the same for every seed."""
-    if type(initializer).__module__.startswith("jaxnn.") and not isinstance(initializer, Custom):
+    if initializer.is_built_in:
         return
     first, second = (
         jax.make_jaxpr(lambda key: net.init(key, initializer))(as_key(0)) for _ in range(2)

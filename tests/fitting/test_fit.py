@@ -1,16 +1,21 @@
 """The fits share one size of table, so that they share their compiled programs."""
 
+import contextlib
+
 import jax
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
 
 import jaxnn
 from jaxnn import plot
+from jaxnn.fitting import cross_training
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.folds import copy_groups, held_out_rows
 from jaxnn.fitting.stacking import regression_weights
+from jaxnn.training.results import train_further
 
 NOISE = 0.1
 
@@ -157,6 +162,22 @@ def test_wide_or_long_data_gets_a_first_order_trainer(rows, inputs):
     assert not any(
         each.trainer.full_batch for each in candidates(rows, inputs, 10, None, None, None)
     )
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+def test_a_fit_that_overfits_goes_back_to_its_best_checkpoint(monkeypatch, interrupt):
+    def train_until_pressed(runs, limit):
+        if interrupt and limit == 1000:
+            raise KeyboardInterrupt
+        train_further(runs, limit)
+
+    monkeypatch.setattr(cross_training, "train_further", train_until_pressed)
+    x, noise = np.split(np.random.default_rng(0).normal(size=(600, 6)), [5], axis=1)
+    options = {"net": jaxnn.mlp([5, 32, 1]), "trainer": optax.adam(0.01), "epochs": 1000}
+    with pytest.warns(UserWarning, match="interrupted") if interrupt else contextlib.nullcontext():
+        model = jaxnn.fit_regressor(x[:80], (x[:, :1] + noise)[:80, 0], **options)
+    assert "early_stop" in repr(model)
+    assert np.std(model.predict(x[80:]) - x[80:, 0]) < 0.5
 
 
 def test_each_row_is_held_out_once_and_classes_are_spread():

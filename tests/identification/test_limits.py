@@ -24,6 +24,7 @@ def test_both_ends_of_a_vessel_are_found():
     assert limits_of(*vessel(600, 0)) == (Limit(0, 1, 3.0), Limit(0, -1, 0.0))
 
 
+LEVELS = np.repeat(np.random.default_rng(0).choice([0.0, 0.3, 0.6, 1.0], 60), 40)
 STEPS = np.repeat(np.random.default_rng(0).choice([0.0, 1.0], 30), 80)
 
 
@@ -32,11 +33,14 @@ STEPS = np.repeat(np.random.default_rng(0).choice([0.0, 1.0], 30), 80)
     [
         (STEPS, lfilter([0, 0.5], [1, -0.5], STEPS)),
         (STEPS, lfilter([0] * 9 + [0.1], [1, -0.9], STEPS).round(2)),
+        (STEPS, np.round(20.4 * lfilter([0, 0.3], [1, -0.7], STEPS))),
+        (LEVELS, np.round(50 * lfilter([0, 0.3], [1, -0.7], LEVELS**2))),
+        (LEVELS, np.round(50 * lfilter([0, 0.3], [1, -0.7], LEVELS**0.5))),
         (STEPS, lfilter(np.ones(8), 1, STEPS)),
         systems.record(systems.duffing, 500, 0.02, 0),
         systems.record(systems.servo, 5000, 0, 0),
     ],
-    ids=["settles", "settles late on a coarse sensor", "moving sum", "noisy", "encoder"],
+    ids=["settles", "late", "rounded", "convex", "concave", "moving sum", "noisy", "encoder"],
 )
 def test_an_output_that_only_rests_at_its_extreme_has_no_limit(record):
     assert limits_of(*record) == ()
@@ -54,3 +58,4 @@ def test_a_fit_says_its_limits_and_keeps_to_them_on_a_stronger_input(tmp_path):
     model, (u, y) = jaxnn.load(tmp_path / "vessel"), vessel(300, 1, size=1.5)
     assert "y never goes above 3.\ny never goes below 0." in repr(model)
     np.testing.assert_allclose(model.free_run(u[1:], past=(u[:1], y[:1])), y[1:], atol=0.02)
+    assert "never goes" not in repr(jaxnn.fit_dynamics(*vessel(600, 0), limits=False, **fixed))

@@ -174,3 +174,8 @@ def test_the_median_of_the_counted_members_is_numpys(members):
     counted = (random.random(values.shape) < 0.7) | (np.arange(members) == 0)[:, None]
     found = jax.jit(median)(np.where(counted, values, -np.inf), counted)
     np.testing.assert_array_equal(found, np.nanmedian(np.where(counted, values, np.nan), axis=0))
+
+
+def test_a_median_is_nan_only_once_half_of_the_members_are():
+    values = np.array([[1, np.nan], [2, np.nan], [np.nan, 3]], np.float32)
+    np.testing.assert_array_equal(median(values), [2, np.nan])
