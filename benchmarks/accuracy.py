@@ -65,8 +65,8 @@ def auto_mpg(folder):
     return five_folds(table.drop(columns=0).to_numpy(), table[0].to_numpy())
 
 
-def generated(make, rows, folder):
-    tables = (make(rows + 2000, random_state=seed) for seed in range(100, 105))
+def generated(make, rows, folder, count=5):
+    tables = (make(rows + 2000, random_state=seed) for seed in range(100, 100 + count))
     return [(x[:rows], y[:rows], x[rows:], y[rows:]) for x, y in tables]
 
 
@@ -83,6 +83,10 @@ SETS = {
     "building2": (partial(proben1, "building2"), "100 MSE"),
     "auto_mpg": (auto_mpg, "RMSE"),
     "noisy": (partial(generated, partial(datasets.make_friedman1, noise=5), 300), "RMSE"),
+    "few_rows": (
+        partial(generated, partial(datasets.make_friedman1, noise=1), 100, count=40),
+        "RMSE",
+    ),
     "wide": (
         partial(generated, partial(datasets.make_regression, n_features=200, noise=30), 100),
         "RMSE",
@@ -141,6 +145,8 @@ def main():
             [one_split(*split, metric, options.peers) for split in read(options.folder)]
         )
         rows.append({"data": name, "metric": metric, **splits.mean()})
+        if "95% covers" in splits:
+            rows[-1]["covers, sd"] = splits["95% covers"].std()
         print(rows[-1], file=sys.stderr)
     print_table(rows)
 

@@ -125,10 +125,11 @@ def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, i
     numbers_each, work_per_sample = trainers.demands(job.problem, job.rows_per_step)
     work_each = 1 + job.problem.rows * job.problem.ticks * work_per_sample
     stops_early = job.goal is not None or job.patience != loop.NEVER or trainers.full_batch
-    wasted = _COMPILE_WORK
+    # A resumed population starts with the tiles that are compiled already.
+    wasted, planned = _COMPILE_WORK, len(population)
     while (rows := np.flatnonzero(state.running)).size:
         if wasted >= _COMPILE_WORK:
-            tiling, wasted = Tiling.plan(len(rows), numbers_each), 0.0
+            tiling, wasted = Tiling.plan(planned, numbers_each), 0.0
             shared, tile_work = tiling.share(job), work_each * tiling.size / tiling.speed
             longest = int(min(max(1, _CHUNK_WORK / tile_work), LONGEST_CHUNK))
         done = int(state.epoch[rows].min())
@@ -138,7 +139,7 @@ def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, i
         yield tiling, shared, rows, chunk
         # A few survivors get smaller tiles once the empty places have cost as much as compiling.
         if 4 * len(rows) <= tiling.size:
-            wasted += tile_work * chunk
+            wasted, planned = wasted + tile_work * chunk, max(1, int(state.running.sum()))
 
 
 def _make_room(history: dict[str, np.ndarray], epochs: int) -> None:
