@@ -19,7 +19,7 @@ _FOLDS = 4
 _CLOSE_TO_BEST = 2
 _MOST_FINALISTS = 6
 # How many times worse a simpler form may be, on a plant that may integrate.
-_INTEGRATING_SLACK, _LINEAR_INPUT_SLACK = 10, 5
+_INTEGRATING_SLACK, _LINEAR_INPUT_SLACK, _SIZE_SLACK = 10, 5, 5
 
 Start = Callable[[int], Params]
 """Draws the stacked starting parameters of so many members."""
@@ -113,6 +113,10 @@ def finalists(
         roomy = pieces.stretch.size > 200 * len(entry.correction.to_bypass)
         size = 2 * _USUAL_HIDDEN if roomy else _USUAL_HIDDEN // 2
         entries.append(try_out(entry.design._replace(neurons=size)))
+    if leader.design.integrating:
+        # Each further tap is another way to learn the controller, and strays on other inputs.
+        bar = leader.trial.error / _SIZE_SLACK
+        entries = [entry for entry in entries if entry.trial.error < bar] or [leader]
     chosen = best(_MOST_FINALISTS if pieces.is_short else 1)
     limit = _CLOSE_TO_BEST * chosen[0].trial.error
     return [(each.correction, each.trial.penalty) for each in chosen if each.trial.error <= limit]
