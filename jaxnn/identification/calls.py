@@ -167,7 +167,7 @@ def _fit_narx(
     )
     trained = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
     used = sorted({penalty for _, penalty in chosen})
-    return Simulators(net, _sound(trained), pieces, used, lags, limits)
+    return Simulators(net, _sound(trained), pieces, used, lags, limits, designs[0].integrating)
 
 
 def _fit_own(

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxnn.identification.closing import Members
-from jaxnn.identification.pieces import Pieces
+from jaxnn.identification.pieces import FOLDS, Pieces
 from jaxnn.networks.protocol import Network
 from jaxnn.networks.simulators import memory_length, steered
 
@@ -48,6 +48,15 @@ def errors_ahead(
         pool = sizes[doublings == doubling]
         pools.append(pool if len(pool) >= _FEWEST_ERRORS else np.concatenate([*pools[-1:], pool]))
     return trained, pools
+
+
+def with_drift(pools: list[np.ndarray], pieces: Pieces) -> list[np.ndarray]:
+    """The errors of an integrating plant, which past one stretch grow in proportion to time.
+
+    Longer runs would cross ticks whose drift the training has absorbed, and look too good.
+    """
+    trusted = pools[: int(pieces.counted.sum() // FOLDS).bit_length()]
+    return [*trusted, 2 * trusted[-1]]
 
 
 def _runs(

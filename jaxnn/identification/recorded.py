@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnn.checks import column_names, require_aligned
 from jaxnn.identification.closing import Members
-from jaxnn.identification.horizons import errors_ahead
+from jaxnn.identification.horizons import errors_ahead, with_drift
 from jaxnn.identification.lags import Lags, Recording
 from jaxnn.identification.limits import Limit
 from jaxnn.identification.pieces import Pieces
@@ -35,6 +35,7 @@ class Simulators:
     penalties: list[float]
     lags: Lags | None
     limits: tuple[Limit, ...] = ()
+    integrating: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class Recorded:
             " and ".join(f"{size:.4g}" for size in np.sqrt(np.mean(errors**2, axis=0)))
             for errors in (pools[0], np.concatenate(pools[-2:]))
         )
+        pools = with_drift(pools, pieces) if fitted.integrating else pools
         past_length = lags.longest if lags else pieces.lead
         summary = (
             f"{self._equation(lags) if lags else net.outline()[0]}\n"

@@ -8,8 +8,10 @@ import jaxnn
 from benchmarks import systems
 from jaxnn import plot
 from jaxnn.identification.corrections import Correction, Design
+from jaxnn.identification.horizons import with_drift
 from jaxnn.identification.lags import Lags, candidate_lags
 from jaxnn.identification.pieces import FOLDS, Pieces
+from jaxnn.models.intervals import ErrorSample, half_width_ahead
 
 NOISE = 0.02
 
@@ -235,6 +237,13 @@ def test_a_linear_input_acts_in_proportion_at_any_size(float64):
     params = jax.tree.map(lambda a: a[0] + 0.5, correction.start(1, np.random.default_rng(0)))
     rest, small, large = correction.net.simulate(params, np.reshape([0, 1, 50], (3, 1, 1)))[1]
     np.testing.assert_allclose(large - rest, 50 * (small - rest))
+
+
+def test_the_band_of_an_integrating_plant_grows_in_proportion_past_one_stretch():
+    pieces = Pieces.cut([(np.zeros((802, 1)), np.zeros((802, 1)))], 2, None, None)
+    errors = map(ErrorSample.of, with_drift([np.ones((100, 1))] * 11, pieces))
+    widths = half_width_ahead(list(errors), 1000, 0.9)[:, 0]
+    np.testing.assert_allclose(widths[[0, 63, 127, 999]], [1, 1, 2, 1000 / 64])
 
 
 def test_every_fold_of_a_short_series_has_ticks_to_validate_on():
