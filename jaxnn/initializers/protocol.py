@@ -76,8 +76,10 @@ class Initializer(Record):
 
     @property
     def is_built_in(self) -> bool:
-        """Whether it runs none of the caller's code."""
-        return type(self).__module__.startswith("jaxnn.")
+        """Whether it runs nothing but the rules of this package."""
+        inner = (part for part in vars(self).values() if isinstance(part, Initializer))
+        own_module = type(self).__module__.startswith("jaxnn.initializers.")
+        return own_module and all(part.is_built_in for part in inner)
 
     def draw(self, key: Array, layer: Layer) -> tuple[Array, Array]:
         """The weights, (out, in), and the biases, (out,)."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-_PART_SIZES = (1, 64, 256, 1024)
+_PART_SIZES = (1, 64, 256)
 
 
 def map_rows(
-    function: Callable[[np.ndarray], Any], rows: np.ndarray, most: int = 2048
+    function: Callable[[np.ndarray], Any], rows: np.ndarray, most: int = 512
 ) -> np.ndarray:
     """`function(rows)` in float64, for a function that treats each row alone."""
     size = max(1, min(most, next((size for size in _PART_SIZES if size >= len(rows)), most)))
