@@ -10,10 +10,10 @@ from jax import Array, lax
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.composite import Composite
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.probes import Probe, probed
 from jaxnn.networks.protocol import Network, State, state_columns
 from jaxnn.numerics import Params
 from jaxnn.properties.theory import active_range
+from jaxnn.training.probes import Probe, probed
 from jaxnn.transfer import Transfer
 
 

@@ -20,9 +20,9 @@ from jax.flatten_util import ravel_pytree
 
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.layers import Dense
-from jaxnn.networks.probes import Reading, probed
 from jaxnn.networks.protocol import Block, Network, State
 from jaxnn.numerics import Params, product
+from jaxnn.training.probes import Reading, probed
 from jaxnn.training.problem import Problem
 from jaxnn.training.second_order.curvature import Quadratic, at_outputs
 
