@@ -114,10 +114,8 @@ def _in_a_loop(graph: Topology, levels: list[np.ndarray]) -> Stage:
     are complete. A wide level or a hub takes several slices, so padding at most triples the work.
     """
     edge_table, neuron_table = _slices(graph, levels)
-    source, target = (
-        np.append(ends, graph.size)[edge_table] for ends in (graph.source, graph.target)
-    )
-    group = np.append(graph.group, -1)[neuron_table]
+    source, target = (np.r_[ends, graph.size][edge_table] for ends in (graph.source, graph.target))
+    group = np.r_[graph.group, -1][neuron_table]
     present = np.unique(group[group >= 0])
 
     def one_slice(carry: tuple[Array, Array], inputs: Any) -> tuple[tuple[Array, Array], None]:
