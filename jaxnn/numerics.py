@@ -50,9 +50,15 @@ def as_column(vector: Any, like: Array) -> Array:
     return vector.reshape(vector.shape + (1,) * (like.ndim - vector.ndim))
 
 
-def round_up(size: int) -> int:
-    """To three significant bits, so that work of similar size shares one compiled program."""
-    unit = 1 << max(0, size.bit_length() - 3)
+def as_index(index: np.ndarray) -> Any:
+    """`index` as a slice if it is one: XLA sees through slices, and NumPy does not copy them."""
+    adjacent = len(index) == 1 or (len(index) and (index[1:] == index[:-1] + 1).all())
+    return slice(int(index[0]), int(index[-1]) + 1) if adjacent else index
+
+
+def round_up(size: int, bits: int = 3) -> int:
+    """To a few significant bits, so that work of similar size shares one compiled program."""
+    unit = 1 << max(0, size.bit_length() - bits)
     return -(-size // unit) * unit
 
 

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxnn.checks import positive_number, whole_number
+from jaxnn.devices import local_devices, preferring_cpu
 from jaxnn.identification import search
 from jaxnn.identification.closing import GRADUALLY, Members, Stages, train_in_stages
 from jaxnn.identification.lags import Lags, candidate_lags
@@ -21,7 +22,6 @@ from jaxnn.networks.recurrent import narx
 from jaxnn.networks.simulators import memory_length
 from jaxnn.numerics import Key, Params, as_key, numpy_generator
 from jaxnn.progress import progress_bar
-from jaxnn.training.tiles import local_devices
 
 MAX_LAG = 300
 _SHORTEST_HORIZON = 20
@@ -78,7 +78,7 @@ def fit_dynamics(
     random = numpy_generator(key)
 
     # A fast-sampled system lives in the last digits of its samples. A TPU has no float64.
-    with jax.enable_x64(local_devices()[0].platform != "tpu"):
+    with preferring_cpu(), jax.enable_x64(local_devices()[0].platform != "tpu"):
         if net is None:
             candidates = _lags(data, max_lag, input_delays, feedback_delays)
             found = find_limits(data.records, candidates[0]) if limits else ()

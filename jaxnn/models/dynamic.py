@@ -4,18 +4,16 @@ import functools
 from dataclasses import field
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxnn.checks import whole_number
 from jaxnn.models.intervals import ErrorSample, half_width_ahead
 from jaxnn.models.model import Model
-from jaxnn.models.recordings import require_adjoining
+from jaxnn.models.recordings import refuse_swapped, require_adjoining
 from jaxnn.models.simulator import Channels, Simulator
 from jaxnn.models.stepper import Stepper
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.simulators import memory_length, steered
-from jaxnn.numerics import default_float, precision_of
 from jaxnn.records import STATIC
 
 
@@ -74,7 +72,7 @@ class DynamicModel(Model):
             raise ValueError("predict needs the measured outputs y. Without them, use free_run.")
         simulator = self._simulator
         present = simulator.measured(u, y)
-        before = self._past(past, self.past_length + whole_number("ahead", ahead) - 1, y)
+        before = self._past(past, self.past_length + whole_number("ahead", ahead) - 1, u, y)
         rows = np.concatenate([before, present])
         if ahead == 1 or not self._is_steerable:
             return self._answer(simulator.run(rows, len(before))[0])
@@ -99,18 +97,11 @@ class DynamicModel(Model):
     def _simulator(self) -> Simulator:
         net = Ensemble(steered(self._ensemble.member), self._ensemble.size, average=False)
         standardizer = self.output_scaling and self.output_scaling.inverse()
-        with precision_of(self.params):
-            return Simulator(
-                net,
-                jax.device_put(self.params[0]),
-                jax.device_put(net.initial_state()),
-                Channels(self.net.in_size, self._columns.names, self.input_scaling),
-                Channels(self.net.out_size, self.output_names, standardizer),
-                self.reach,
-                default_float() == np.float64,
-            )
+        inputs = Channels(self.net.in_size, self._columns.names, self.input_scaling)
+        outputs = Channels(self.net.out_size, self.output_names, standardizer)
+        return Simulator.of(net, self.params[0], self.reach, inputs, outputs)
 
-    def _past(self, past: Any, needed: int, following: Any = None) -> np.ndarray:
+    def _past(self, past: Any, needed: int, u: Any = None, y: Any = None) -> np.ndarray:
         if past is None and not needed:
             return np.zeros((0, self._simulator.net.in_size))
         is_pair = isinstance(past, tuple | list) and len(past) == 2
@@ -121,7 +112,8 @@ class DynamicModel(Model):
             raise ValueError(
                 f"Pass past={form}: the signals for the {needed} or more ticks before row 0."
             )
-        require_adjoining(past[1], following)
+        refuse_swapped(past, u)
+        require_adjoining(past[1], u if y is None else y)
         x = self._simulator.measured(past[0], past[1], "past ")
         if len(x) < needed:
             raise ValueError(f"past has {len(x)} ticks, but {needed} are needed. Pass more of it.")

@@ -15,11 +15,9 @@ def as_signal(
     evenly_sampled: bool = True,
 ) -> np.ndarray:
     """One record as float64 (ticks, channels). A frame's columns are matched to `names`."""
-    if type(data) is not np.ndarray:
-        if evenly_sampled:
-            _refuse_jumps(name, getattr(data, "index", None))
-        data = match_columns(name, data, names and list(names))
-    values = finite_array(name, data).astype(np.float64)
+    if evenly_sampled and hasattr(data, "index"):
+        _refuse_jumps(name, data.index)
+    values = finite_array(name, match_columns(name, data, names and list(names))).astype(float)
     signal = values[:, None] if values.ndim == 1 else values
     if signal.ndim != 2 or channels not in (None, signal.shape[1]):
         raise ValueError(
@@ -53,6 +51,16 @@ def check_lengths(u_name: str, u: np.ndarray, y_name: str, y: np.ndarray) -> Non
         raise ValueError(
             f"{u_name} has {len(u)} ticks but {y_name} has {len(y)}. Row t of each must be the "
             "same moment; do not shift or trim one of them."
+        )
+
+
+def refuse_swapped(past: Any, u: Any) -> None:
+    """The names of pandas Series show where `past` was given as (y, u)."""
+    first, second, name = (getattr(each, "name", None) for each in (*past, u))
+    if name is not None and second == name != first:
+        raise ValueError(
+            f"past holds {first!r} and then {second!r}, but the input is {name!r}. Pass "
+            "past=(u, y), with the input first."
         )
 
 

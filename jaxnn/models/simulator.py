@@ -2,25 +2,30 @@
 
 A row is [u, y, κ]: κ is 1 where the output y was measured, and 0 where each member feeds back
 its own.
+
+Many ticks take less time than handing one array to JAX. So the rows, the bound and the state
+travel in a single vector, and the parameters in another.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from jaxnn.checks import require_aligned
+from jaxnn.devices import local_devices, preferring_cpu
 from jaxnn.models.recordings import as_signal, check_lengths
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import State
+from jaxnn.networks.protocol import State, parameter_shapes
 from jaxnn.networks.simulators import median
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import Params
-from jaxnn.programs import jit_per_network
+from jaxnn.numerics import Params, precision_of
+from jaxnn.programs import jit_per_network, program
 
 BLOWN_UP = 100  # times the largest scaled value in training, in the past or in the input
 _SHORTEST_PIECE, _LONGEST_PIECE = 32, 2048
@@ -59,19 +64,28 @@ class Channels:
 
 @dataclass(frozen=True)
 class Simulator:
-    """The `steered` members, with their parameters and their state at rest on the device.
+    """The `steered` members.
 
     Attributes:
-        reach: The largest scaled value in the training records.
+        params: Their parameters, flattened and on the device.
+        rest: What `advance` carries before the first tick.
     """
 
     net: Ensemble
-    params: Params
-    rest: State
+    params: Array
+    rest: np.ndarray
     inputs: Channels
     outputs: Channels
-    reach: float
-    in_float64: bool
+
+    @classmethod
+    def of(
+        cls, net: Ensemble, params: Params, reach: float, inputs: Channels, outputs: Channels
+    ) -> Self:
+        """`reach` is the largest scaled value in the training records."""
+        with preferring_cpu(), precision_of(params):
+            on_device = jax.device_put(_flat(params), local_devices()[0])
+        rest = _flat((BLOWN_UP * reach, net.initial_state()))
+        return cls(net, on_device, rest, inputs, outputs)
 
     def unmeasured(self, u: Any, ticks: int = 0, name: str = "u") -> np.ndarray:
         """Rows of [u, 0, κ = 0]; `ticks` of them for a system without input."""
@@ -92,36 +106,45 @@ class Simulator:
         rows[:, self.inputs.size : -1], rows[:, -1] = outputs, 1
         return rows
 
+    def advance(self, rows: np.ndarray, carried: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the median and then the members' outputs; and what to carry on.
+
+        That is the bound past which a member has blown up, and then the state.
+        """
+        simulate = program(_compile, self.net, len(rows))
+        with jax.enable_x64(self.params.dtype == np.float64):
+            after = np.asarray(simulate(self.params, np.concatenate([rows.ravel(), carried])))
+        return after[: -len(carried)].reshape(len(rows), -1), after[-len(carried) :]
+
+    def state_in(self, carried: np.ndarray) -> State:
+        """The members' state, as `Network.simulate` takes it."""
+        return _shaped_like(self.net.initial_state(), carried[1:].astype(self.params.dtype))
+
     def run(self, rows: np.ndarray, skip: int) -> tuple[np.ndarray, np.ndarray]:
         """The median, (ticks, out), and the members' outputs, for all but the first `skip` rows."""
         # Pieces of a few fixed lengths keep new lengths from compiling.
         length = min(max(_SHORTEST_PIECE, 1 << (len(rows) - 1).bit_length()), _LONGEST_PIECE)
         pieces = np.zeros((-(-len(rows) // length), length, rows.shape[1]))
         pieces.reshape(-1, rows.shape[1])[: len(rows)] = rows
-        state, bound, outputs = self.rest, self.bound(rows), []
-        with jax.enable_x64(self.in_float64):
-            for piece in pieces:
-                state, both = _simulate(self.net, self.params, state, piece, bound)
-                outputs.append(np.asarray(both))
+        carried, outputs = self.rest, []
+        for piece in pieces:
+            both, carried = self.advance(piece, carried)
+            outputs.append(both)
         return self._apart(np.concatenate(outputs, dtype=np.float64)[skip : len(rows)])
 
     def ahead(self, rows: np.ndarray, measured: int, free: int) -> np.ndarray:
         """The median at the end of each window of `measured` and then `free` rows."""
         windows = np.lib.stride_tricks.sliding_window_view(rows, measured + free, axis=0)
-        bound = self.bound(rows)
+        bound = max(self.rest[0], BLOWN_UP * np.abs(rows).max())
 
         def last_output(windows: np.ndarray) -> Array:
             x = windows.swapaxes(1, 2).copy()
             x[:, measured:, self.inputs.size :] = 0
-            return _last_outputs(self.net, self.params, x, bound)
+            return _last_outputs(self.net, self.params, x, float(bound))
 
-        with jax.enable_x64(self.in_float64):
+        with precision_of(self.params):
             most = min(_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE // (measured + free))
             return self._apart(map_rows(last_output, windows, most))[0]
-
-    def bound(self, rows: np.ndarray) -> float:
-        """A member whose output passes this has blown up."""
-        return BLOWN_UP * float(np.abs(rows).max(initial=self.reach))
 
     def _apart(self, both: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centre = both[:, : self.outputs.size]
@@ -130,23 +153,42 @@ class Simulator:
         return centre, both[:, self.outputs.size :].reshape(len(both), self.net.size, -1)
 
 
-def sound_median(net: Ensemble, outputs: Array, bound: Any) -> Array:
-    """The median of the members within `bound`, as columns; NaN unless they are the majority."""
-    members = outputs.reshape(net.size, -1, *outputs.shape[1:])
-    sound = jnp.all(jnp.abs(members) <= bound, axis=1, keepdims=True)
-    return jnp.where(2 * sound.sum(axis=0) > net.size, median(members, sound), jnp.nan)
-
-
 def _with_median(net: Ensemble, rows: Array, bound: Any) -> Array:
-    return jnp.hstack([sound_median(net, rows.T, bound).T, rows])
+    """Put first the median of the members within `bound`; NaN unless they are the majority."""
+    members = rows.T.reshape(net.size, -1, len(rows))
+    sound = jnp.all(jnp.abs(members) <= bound, axis=1, keepdims=True)
+    centre = jnp.where(2 * sound.sum(axis=0) > net.size, median(members, sound), jnp.nan)
+    return jnp.hstack([centre.T, rows])
+
+
+def _compile(net: Ensemble, ticks: int) -> Any:
+    def simulate(params: Array, vector: Array) -> Array:
+        x, (bound,), state = jnp.split(vector, [ticks * net.in_size, ticks * net.in_size + 1])
+        bound = jnp.maximum(bound, BLOWN_UP * jnp.abs(x).max())
+        state, y = net.simulate(
+            _shaped_like(parameter_shapes(net), params),
+            x.reshape(ticks, -1),
+            state=_shaped_like(net.initial_state(), state),
+        )
+        return ravel_pytree((_with_median(net, y, bound), bound, state))[0]
+
+    return jax.jit(simulate)
 
 
 @jit_per_network
-def _simulate(net: Ensemble, params: Params, state: State, x: Any, bound: Any) -> Any:
-    state, y = net.simulate(params, x, state=state)
-    return state, _with_median(net, y, bound)
+def _last_outputs(net: Ensemble, params: Array, x: Any, bound: Any) -> Array:
+    _, y = net.simulate(_shaped_like(parameter_shapes(net), params), x)
+    return _with_median(net, y[:, -1], bound)
 
 
-@jit_per_network
-def _last_outputs(net: Ensemble, params: Params, x: Any, bound: Any) -> Array:
-    return _with_median(net, net.simulate(params, x)[1][:, -1], bound)
+def _flat(tree: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def _shaped_like(tree: Any, vector: Any) -> Any:
+    leaves, structure = jax.tree.flatten(tree)
+    ends = np.cumsum([leaf.size for leaf in leaves])
+    parts = (
+        vector[end - a.size : end].reshape(a.shape) for a, end in zip(leaves, ends, strict=True)
+    )
+    return jax.tree.unflatten(structure, parts)

@@ -17,8 +17,7 @@ from jaxnn.networks.graph_draw import draw_graph
 from jaxnn.networks.graph_update import plan
 from jaxnn.networks.protocol import Block, State, check_params, check_shapes
 from jaxnn.networks.topology import Topology
-from jaxnn.networks.wiring import rows
-from jaxnn.numerics import Params, default_float, float_type
+from jaxnn.numerics import Params, as_index, default_float, float_type
 
 MAX_MATRIX_NEURONS = 20_000
 
@@ -114,7 +113,7 @@ class Graph(Block):
         threshold = jnp.asarray(params.get("threshold", np.zeros(count)), dtype)
         for stage in plan(self.topology, self.levels, self.propagation):
             a = stage(weight, jnp.pad(threshold, (self.in_size, 0)), a)
-        return a[self.in_size :] if self.is_dynamic else state, a[rows(self.topology.outputs)]
+        return a[self.in_size :] if self.is_dynamic else state, a[as_index(self.topology.outputs)]
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
         weight, threshold = draw_graph(self, key, initializer)

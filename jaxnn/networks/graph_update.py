@@ -15,8 +15,7 @@ from jax import Array, lax
 
 from jaxnn.networks.graph_checks import COLLECTIVE
 from jaxnn.networks.topology import Topology, split_by
-from jaxnn.networks.wiring import rows
-from jaxnn.numerics import as_column, product
+from jaxnn.numerics import as_column, as_index, product
 from jaxnn.transfer import Transfer
 
 Stage: TypeAlias = Callable[[Array, Array, Array], Array]
@@ -61,8 +60,8 @@ def _at_once(graph: Topology, level: np.ndarray, propagation: Any) -> Stage:
             neurons = level[places]
             function = graph.functions[graph.group[neurons[0]]]
             given = (net, places), (a, neurons), (threshold, neurons)
-            new = _activate(function, *(values[rows(index)] for values, index in given))
-            updated = updated.at[rows(neurons)].set(new, unique_indices=True)
+            new = _activate(function, *(values[as_index(index)] for values, index in given))
+            updated = updated.at[as_index(neurons)].set(new, unique_indices=True)
         return updated
 
     return stage
@@ -76,8 +75,8 @@ def _weighted_sum(graph: Topology, level: np.ndarray, weight: Array, a: Array) -
     if len(level) * len(sources) <= _DENSE_ADVANTAGE * len(edges) and len(edges):
         slots = np.full((len(level), len(sources)), len(weight), np.int32)
         slots[row, column] = edges
-        return product(jnp.pad(weight, (0, 1))[slots], a[rows(sources)])
-    signals = as_column(weight[rows(edges)], a) * a[graph.source[edges]]
+        return product(jnp.pad(weight, (0, 1))[slots], a[as_index(sources)])
+    signals = as_column(weight[as_index(edges)], a) * a[graph.source[edges]]
     return jax.ops.segment_sum(signals, row, len(level), indices_are_sorted=True)
 
 
@@ -93,7 +92,7 @@ def _propagate(graph: Topology, level: np.ndarray, weight: Array, a: Array, func
             part = jax.vmap(function)(a[graph.source[edges]], weight[edges])
             if jnp.shape(part) != (len(places), *a.shape[1:]):
                 raise ValueError("propagation must return one number: the neuron's net input.")
-            net = net.at[rows(places)].set(part, unique_indices=True)
+            net = net.at[as_index(places)].set(part, unique_indices=True)
     return net
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from jaxnn.devices import local_devices
 
 _SIGNALS_PER_TILE = 2**18
 _FEWEST_TILES = 4
@@ -14,7 +15,7 @@ _LONG_ROW = 32
 def in_tiles(function: Callable[[Array], Array], rows: Array, widest: int) -> Array:
     """`function(rows)`, for a function of each row whose widest layer has `widest` signals."""
     (count, width), size = rows.shape, max(256, _SIGNALS_PER_TILE // widest)
-    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+    if [device.platform for device in local_devices()] != ["cpu"]:
         return function(rows)
     if count == 1 and max(width, widest) > _LONG_ROW:
         # At full precision XLA has no fast matrix-vector product, so give it a matrix.

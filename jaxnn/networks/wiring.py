@@ -9,13 +9,7 @@ from jax import Array, lax
 
 from jaxnn.checks import finite_array, whole_number
 from jaxnn.networks.protocol import Block, State
-from jaxnn.numerics import Params, as_column, product
-
-
-def rows(index: np.ndarray) -> Any:
-    """`index` as a slice if it is one, because XLA sees through slices but not through gathers."""
-    adjacent = len(index) and (np.diff(index) == 1).all()
-    return slice(int(index[0]), int(index[-1]) + 1) if adjacent else index
+from jaxnn.numerics import Params, as_column, as_index, product
 
 
 class Select(Block):
@@ -32,7 +26,7 @@ class Select(Block):
         self._normalize(in_size=in_size, channels=channels, out_size=len(channels))
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        return state, x[rows(np.array(self.channels))]
+        return state, x[as_index(np.array(self.channels))]
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return inputs[list(self.channels)]
@@ -43,7 +37,7 @@ class Select(Block):
     @property
     def label(self) -> str:
         """The channels, as an index into the input x."""
-        index = rows(np.array(self.channels))
+        index = as_index(np.array(self.channels))
         if isinstance(index, slice) and self.out_size > 1:
             return f"x[{index.start}:{index.stop}]"
         return f"x{list(self.channels)}"

@@ -161,7 +161,8 @@ def train_population(
 
     numbers = np.array(listed, np.int64)
     draws = [draw_members(job.problem, each, key, numbers) for each in arms.values()]
-    params, key_data = jax.tree.map(lambda *leaves: np.stack(leaves)[arm, seed], *draws)
+    repeated = (draw for draw in draws for _ in variants)
+    params, key_data = jax.tree.map(lambda *leaves: np.concatenate(leaves), *repeated)
     del draws
 
     labels = {"initializer": np.array(list(arms), object)[arm]}
@@ -179,7 +180,11 @@ def train_from(
     stacked = stack_trainers(list(trainers), np.arange(len(trainers)), job)
     own_data = jax.tree.map(lambda *leaves: np.stack(leaves), *folds)
     key_data = np.tile(key_words(0), (len(trainers), 1))
-    return Runs._train(populate(job, stacked, params, key_data, own_data), {}, progress=False)
+    return Runs._train(
+        populate(job, stacked, jax.tree.map(np.array, params), key_data, own_data),
+        {},
+        progress=False,
+    )
 
 
 def make_job(

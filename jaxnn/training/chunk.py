@@ -71,7 +71,7 @@ def new_states(job: Job, trainers: Trainer, params: Params, order_seeds: np.ndar
     count = len(order_seeds)
     blank = jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape), leaf.dtype), shapes)
     blank.status[:] = Status.RUNNING.code
-    return blank._replace(params=jax.tree.map(np.array, params), order_seed=order_seeds)
+    return blank._replace(params=params, order_seed=order_seeds)
 
 
 @functools.lru_cache(maxsize=64)

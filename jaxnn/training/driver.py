@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.numerics import Params
+from jaxnn.numerics import Params, as_index
 from jaxnn.progress import progress_bar
 from jaxnn.training import hosts, loop
 from jaxnn.training.chunk import LONGEST_CHUNK, Outcome, advance_tile, new_states
@@ -66,7 +66,7 @@ def stack_trainers(trainers: list[Trainer], which: np.ndarray, job: Job) -> Trai
 def populate(
     job: Job, trainers: Trainer, params: Params, key_data: np.ndarray, own_data: Any = None
 ) -> Population:
-    """Members before their first epoch."""
+    """Members before their first epoch. They are trained in the NumPy arrays of `params`."""
     members = len(key_data)
     hosts.require_same(members, (job, own_data, trainers, params, key_data))
     state = new_states(job, trainers, params, order_seed(key_data))
@@ -86,9 +86,9 @@ def drive(population: Population, progress: bool) -> bool:
         _make_room(population.history, int(began[rows].max()) + chunk)
 
         def collect(rows: np.ndarray, outcome: Outcome) -> None:
-            before, columns = epochs_left(rows), began[rows, None] + np.arange(chunk)
+            before = epochs_left(rows)
             for name, values in outcome.history.items():
-                population.history[name][rows[:, None], columns] = values[:, :chunk]
+                _record(population.history[name], rows, began[rows], values[:, :chunk])
             for name, values in outcome.details.items():
                 if name not in details:
                     details.setdefault(
@@ -140,6 +140,13 @@ def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, i
         # A few survivors get smaller tiles once the empty places have cost as much as compiling.
         if 4 * len(rows) <= tiling.size:
             wasted, planned = wasted + tile_work * chunk, max(1, int(state.running.sum()))
+
+
+def _record(history: np.ndarray, rows: np.ndarray, began: np.ndarray, losses: np.ndarray) -> None:
+    """Write each member's `losses` after the epochs that it had behind it."""
+    for first in {began[0], *began[began != began[0]]}:
+        alike = as_index(np.flatnonzero(began == first))
+        history[as_index(rows[alike]), first : first + losses.shape[1]] = losses[alike]
 
 
 def _make_room(history: dict[str, np.ndarray], epochs: int) -> None:

@@ -16,6 +16,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxnn.devices import chosen_device, local_devices
 from jaxnn.numerics import default_float, round_up
 from jaxnn.programs import program
 from jaxnn.training import hosts
@@ -25,6 +26,7 @@ _Collect: TypeAlias = Callable[[np.ndarray, Any], None]
 
 _CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
 _CPU_TILE_MEMBERS = 256
+_FEW_MEMBERS = 8
 _SMALL = 2**14
 _ACCELERATOR_BYTES_PER_NUMBER = 128  # Leaves room for gradients, copies and float64.
 
@@ -63,10 +65,8 @@ class Tiling:
             threads, memory = 1, devices[0].memory_stats()["bytes_limit"]
             largest = memory // (_ACCELERATOR_BYTES_PER_NUMBER * numbers_each)
         largest = 1 << max(0, largest.bit_length() - 1)
-        lanes = threads * len(devices)
-        turns = -(-members // (largest * lanes))
-        size = round_up(-(-members // (turns * lanes))) * len(devices)
-        return cls(size, threads, devices, brief)
+        size = _even_size(-(-members // (threads * len(devices))), largest)
+        return cls(size * len(devices), threads, devices, brief)
 
     @property
     def speed(self) -> int:
@@ -105,7 +105,7 @@ class Tiling:
         self, function: _OnTile, shared: Any, members: Any, rows: np.ndarray, collect: _Collect
     ) -> None:
         compiled, x64 = self._program(function, shared, members), default_float() == np.float64
-        chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+        chosen = chosen_device()
 
         def launch(tile: np.ndarray) -> Any:
             full = tile[np.arange(self.size) % len(tile)]
@@ -139,6 +139,15 @@ class Tiling:
         return program(_compile, function, self, (structure, shapes))
 
 
+def _even_size(members: int, largest: int) -> int:
+    """The tile size in which one thread gets through so many members with few empty places."""
+    size = -(-members // -(-members // largest))
+    if size <= _FEW_MEMBERS:
+        return next(s for s in range(size, 0, -1) if 10 * (-members % s) <= members)
+    # Small tiles are rounded up, to share programs. In a large one the padding would cost more.
+    return round_up(size) if size <= _CPU_TILE_MEMBERS else size
+
+
 def _joined(run: Any, function: _OnTile, shared: Any, members: Any) -> Any:
     """The results of `run` on all the members, in whole arrays."""
     count = _count(members)
@@ -163,14 +172,6 @@ def assign(whole: Any, rows: Any, part: Any) -> None:
     """Write `part` into the `rows` of every array of `whole`."""
     for target, source in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
         target[rows] = source
-
-
-def local_devices() -> tuple[Any, ...]:
-    """The devices to use: this process's, unless `jax.default_device` has chosen one."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    if chosen is None or isinstance(chosen, str):
-        return tuple(jax.local_devices(backend=chosen))
-    return (chosen,)
 
 
 def _cores() -> int:

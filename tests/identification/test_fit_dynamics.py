@@ -169,6 +169,9 @@ def test_the_search_finds_a_dead_time_and_beats_the_noise():
         rmse(model.free_run(new_u[50:], past=(new_u[:50], new_y[:50])) - new_y[50:])
         < 0.08 * y.std()
     )
+    table = pd.DataFrame({"valve": new_u, "level": new_y})
+    with pytest.raises(ValueError, match="with the input first"):
+        model.free_run(table.valve[50:], past=(table.level[:50], table.valve[:50]))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import jaxnn
-from jaxnn import programs, training
+from jaxnn import devices, programs, training
 from jaxnn.training.calls import make_job
 from jaxnn.training.tiles import Tiling
 
@@ -39,8 +39,8 @@ print(json.dumps({name: values.tolist() for name, values in found.items()} | {"r
 """
 
 
-def launch(folder, *cluster, devices=1):
-    settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+def launch(folder, *cluster, count=1):
+    settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
     command = [sys.executable, "-c", SCRIPT, str(folder), *map(str, cluster)]
     pipe = subprocess.PIPE
     return subprocess.Popen(command, env=os.environ | settings, stdout=pipe, stderr=pipe, text=True)
@@ -59,7 +59,7 @@ def test_devices_and_processes_give_the_results_of_one_device(tmp_path):
     expected, _ = finish(launch(tmp_path / "alone"))
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    processes = [launch(tmp_path / f"host{i}", port, i, devices=3) for i in range(2)]
+    processes = [launch(tmp_path / f"host{i}", port, i, count=3) for i in range(2)]
     (first, first_errors), (second, second_errors) = map(finish, processes)
     assert first == second
     assert (first.pop("refused"), expected.pop("refused")) == (True, False)
@@ -79,8 +79,24 @@ def test_tiles_follow_an_accelerators_memory(monkeypatch):
             return {"bytes_limit": 2**33}
 
     monkeypatch.setattr(jaxnn.training.tiles, "local_devices", lambda: (Accelerator(),))
-    assert Tiling.plan(5000, 1000).size == 5120
+    assert Tiling.plan(5000, 1000).size == 5000
     assert 2**33 / 1000 < Tiling.plan(10**7, 1000).size * 1000 * 4 < 2**33 / 10
+
+
+@pytest.mark.parametrize("members", [2, 10, 14, 22, 100])
+def test_a_few_large_members_leave_hardly_any_place_empty(monkeypatch, members):
+    monkeypatch.setattr(jaxnn.training.tiles, "_cores", lambda: 2)
+    with jax.default_device("cpu"):
+        size = Tiling.plan(members, 50_000).size
+    assert size <= 5
+    assert -members % (2 * size) <= members / 10
+
+
+def test_work_tick_by_tick_prefers_the_cpu_but_obeys_a_chosen_device():
+    with devices.preferring_cpu():
+        assert devices.chosen_device() == "cpu"
+    with jax.default_device(first := jax.devices()[0]), devices.preferring_cpu():
+        assert devices.local_devices() == (first,)
 
 
 def test_stopped_members_stop_costing_time(monkeypatch):
@@ -175,15 +191,30 @@ print(*(events.count(f"/jax/compilation_cache/cache_{what}") for what in ("misse
     assert second == [b"0", first[0]]
 
 
-@pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is no accelerator")
-@pytest.mark.parametrize(
-    "trainer", [None, jaxnn.LevenbergMarquardt()], ids=["adam", "second order"]
-)
-def test_an_accelerator_matches_the_cpu(trainer):
-    def losses():
-        x, y = jaxnn.tasks.sine(200, noise=0.1)
-        return jaxnn.train_many(jaxnn.mlp([1, 8, 1]), x, y, trainer=trainer, epochs=3).loss
+SINE = jaxnn.tasks.sine(200, noise=0.1)
+NET, LOOP = jaxnn.mlp([1, 8, 1]), jaxnn.elman([1, 8, 1])
 
-    found = losses()
-    with jax.default_device(jax.devices("cpu")[0]):
-        assert np.median(np.abs(found / losses() - 1)) < 1e-3
+
+def losses(trainer, net=NET, **options):
+    return lambda: jaxnn.train_many(net, *SINE, trainer=trainer, epochs=3, **options).loss
+
+
+ON_BOTH = {
+    "apply": (lambda: (net := jaxnn.mlp([1, 300, 300, 1])).apply(net.init(0), SINE[0]), 1e-5),
+    "simulate": (lambda: LOOP.simulate(LOOP.init(0), SINE[0].reshape(8, 25, 1))[1], 1e-5),
+    "adam": (losses(None, seeds=1000, batch_size=32), 1e-5),
+    "through time": (losses(None, LOOP), 1e-4),
+    # Solving the normal equations magnifies the rounding.
+    "levenberg-marquardt": (losses(jaxnn.LevenbergMarquardt()), 1e-3),
+    "bayesian": (losses(jaxnn.BayesianRegularization(burn_in=1)), 1e-3),
+    "fit": (lambda: jaxnn.fit_regressor(*SINE, net=NET).predict(SINE[0]), 1e-2),
+}
+
+
+@pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is no accelerator")
+@pytest.mark.parametrize(("compute", "tolerance"), ON_BOTH.values(), ids=ON_BOTH)
+def test_an_accelerator_matches_the_cpu(compute, tolerance):
+    found = np.asarray(compute())
+    with jax.default_device("cpu"):
+        expected = np.asarray(compute())
+    assert np.median(np.abs(found / expected - 1)) < tolerance

@@ -90,6 +90,12 @@ def test_resuming_a_population_equals_never_stopping(runs):
     assert (resumed.status == runs.status).all()
 
 
+def test_members_that_stopped_at_different_epochs_resume_with_whole_histories():
+    hasty, patient = population(patience=1), population(patience=40)
+    assert len(set(hasty.epochs)) > 1
+    chex.assert_trees_all_close(hasty.resume(patience=40).history, patient.history, atol=1e-6)
+
+
 def test_calls_from_two_threads_give_their_own_results():
     expected = [population(key=key).params for key in range(4)]
     with ThreadPoolExecutor(2) as pool:
