@@ -8,7 +8,7 @@ from jaxnn.checks import column_names, finite_array, require_aligned, whole_numb
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.committee import Committee, form_committee
 from jaxnn.fitting.cross_training import cross_train
-from jaxnn.fitting.folds import copy_groups, held_out_rows, split
+from jaxnn.fitting.folds import copy_groups, held_out_rows, padded_size, split
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.losses import Loss, cross_entropy, mse
 from jaxnn.models.classifier import Classifier
@@ -18,7 +18,7 @@ from jaxnn.models.regressor import Regressor
 from jaxnn.models.standardize import encode_labels, standardizer
 from jaxnn.networks.protocol import Network, check_network
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import Key, default_float, numpy_generator, round_up
+from jaxnn.numerics import Key, default_float, numpy_generator
 from jaxnn.training.data import on_logits, sample_weights
 from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.problem import Problem
@@ -182,7 +182,7 @@ class _Table:
         starts = members if members and not single else 10 if rows * inputs < 1_000_000 else 4
         held_out = held_out_rows(self.y[:, 0], inputs, starts, numpy_generator(key))
         plan = candidates(
-            round_up(rows - min(map(len, held_out), default=0)),
+            padded_size(rows - min(map(len, held_out), default=0)),
             inputs,
             outputs,
             net,

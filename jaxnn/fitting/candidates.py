@@ -24,12 +24,18 @@ _MOST_SECOND_ORDER_WORK = 4e9  # rows x weights², the cost of one step
 
 @dataclass(frozen=True)
 class Candidate:
-    """A network, and the arguments for training it."""
+    """A network, and the arguments for training it.
+
+    Attributes:
+        may_give_up: Leave out the later epochs once the validation loss has stopped falling. An
+            annealed rate does its best at the end, so that is for second-order steps only.
+    """
 
     net: Network
     trainer: Trainer
     epochs: int
     batch_size: int | None = None
+    may_give_up: bool = False
 
 
 def annealed_adamw(
@@ -69,9 +75,8 @@ def candidates(
 
     def plan(net: Network) -> Candidate:
         if trainer.full_batch if trainer else net is not wide and _affordable(net, rows):
-            return Candidate(
-                net, trainer or BayesianRegularization("input", penalty=0.002), epochs or 120
-            )
+            own = BayesianRegularization("input", penalty=0.002)
+            return Candidate(net, trainer or own, epochs or 120, None, not (trainer or epochs))
         return _first_order(net, rows, trainer, epochs)
 
     return [plan(each) for each in nets]
@@ -85,6 +90,8 @@ def _affordable(net: Network, rows: int) -> bool:
 def _first_order(net: Network, rows: int, trainer: Trainer | None, epochs: int | None) -> Candidate:
     batch_size = 64 if rows < 2000 else 128 if rows < 50_000 else 256
     batches = math.ceil(rows / batch_size)
+    if batches == 2:
+        batch_size = math.ceil(rows / 2)  # A padded second batch could be most of the work.
     epochs = epochs or max(
         5, min(600, math.ceil((150 if rows < 2000 else 200) * math.sqrt(rows) / batches))
     )

@@ -26,6 +26,7 @@ from jaxnn.training.status import Status
 _CHECKPOINTS = (0.01, 0.025, 0.05, 0.1, 0.17, 0.27, 0.42, 0.65, 1)  # Shares of the epochs.
 _LATEST_FIRST_CHECKPOINT = 6
 _WORTH_STOPPING_EARLY = 1.01
+_WORTH_GOING_ON = 0.995
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,11 @@ def cross_train(
         reached = [checkpoint()]
         try:
             while later and not runs.interrupted:
-                train_further(runs, later.pop(0))
+                train_further(runs, limit := later.pop(0))
                 reached.append(checkpoint())
+                had_its_chance = candidate.may_give_up and 4 * limit > candidate.epochs
+                if had_its_chance and reached[-1][0] > _WORTH_GOING_ON * reached[-2][0]:
+                    break
         except KeyboardInterrupt:
             runs.interrupted = True
     (last_loss, last), (best_loss, best) = reached[-1], min(reached, key=lambda pair: pair[0])

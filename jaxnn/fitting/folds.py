@@ -56,8 +56,13 @@ def split(whole: Problem, held_out: list[np.ndarray]) -> list[tuple[Problem, Pro
     ]
 
 
+def padded_size(rows: int) -> int:
+    """Few rows are padded freely, to spare compiling. With many, the padding would cost more."""
+    return round_up(rows, 3 if rows < 4096 else 5)
+
+
 def _subset(whole: Problem, rows: np.ndarray, most: int) -> Problem:
-    padded = np.resize(rows, round_up(most))
+    padded = np.resize(rows, padded_size(most))
     weight = np.ones(len(padded)) if whole.weight is None else whole.weight[padded].astype(float)
     weight[len(rows) :] = 0
     share = (weight / weight.sum()).astype(whole.x.dtype)

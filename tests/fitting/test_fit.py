@@ -180,6 +180,23 @@ def test_a_fit_that_overfits_goes_back_to_its_best_checkpoint(monkeypatch, inter
     assert np.std(model.predict(x[80:]) - x[80:, 0]) < 0.5
 
 
+@pytest.mark.parametrize(("epochs", "gives_up"), [(None, True), (120, False)])
+def test_second_order_steps_end_when_they_overfit_unless_the_caller_sets_the_epochs(
+    monkeypatch, epochs, gives_up
+):
+    limits = []
+
+    def counting(runs, limit):
+        limits.append(limit)
+        train_further(runs, limit)
+
+    monkeypatch.setattr(cross_training, "train_further", counting)
+    noise = np.random.default_rng(0).normal(size=400)
+    jaxnn.fit_regressor(X, noise, net=jaxnn.mlp([6, 10, 10, 1]), epochs=epochs)
+    assert 30 < limits[-1] <= 120
+    assert (limits[-1] < 120) == gives_up
+
+
 def test_each_row_is_held_out_once_and_classes_are_spread():
     labels = np.repeat([0, 1], [90, 13])
     folds = held_out_rows(labels, 3, 10, np.random.default_rng(0))

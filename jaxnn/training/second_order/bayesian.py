@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import solve_triangular
 
@@ -87,9 +87,11 @@ class BayesianRegularization(DampedTrainer):
 
     def step(self, params: Params, state: Beliefs, batch: Problem) -> Step:
         equations = normal_equations(batch, params)
-        alpha, beta = self._reestimate(batch, params, equations, state)
         ready = state.steps >= self.burn_in
-        usable = ready & jnp.isfinite(alpha.sum() + beta)
+        alpha, beta = lax.cond(
+            ready, lambda: self._reestimate(batch, params, equations, state), lambda: state[:2]
+        )
+        usable = jnp.isfinite(alpha.sum() + beta)
         alpha, beta = jnp.where(usable, alpha, state.alpha), jnp.where(usable, beta, state.beta)
         # Dividing F by β leaves the minimum where it is, and μ in the units of JᵀJ.
         decay = product(alpha / beta, self._groups(batch.net).astype(alpha.dtype))

@@ -15,7 +15,7 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jaxnn.networks.combinators import Chain
@@ -51,7 +51,8 @@ def layered_quadratic(problem: Problem, params: Params) -> Quadratic:
         nudges = tuple(jnp.zeros((layer.out_size, part.rows), part.x.dtype) for layer in layers)
         outputs, backpropagate, readings = jax.vjp(run, params, nudges, has_aux=True)
         cost, slope, root = at_outputs(part, outputs)
-        deltas = jax.vmap(backpropagate)(root)[1]
+        # Without the barrier, XLA would transpose δ again for every row of the tables.
+        deltas = lax.optimization_barrier(jax.vmap(backpropagate)(root)[1])
         ones = jnp.ones_like(outputs[:1])  # A bias is a weight on a constant input.
         inputs = [
             (jnp.concatenate([p, ones]) if layer.bias else p)[None]
