@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxnn.devices import local_devices
 
 _SIGNALS_PER_TILE = 2**18
-_FEWEST_TILES = 4
+_FEWEST_TILES = 8
 _LONG_ROW = 32
 
 
