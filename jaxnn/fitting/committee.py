@@ -52,7 +52,8 @@ def form_committee(
     trained = _usable(candidates)
     scored = held_out or [np.arange(whole.rows)]
     rows = np.concatenate(scored)
-    outputs = np.stack([each.held_out_outputs(whole.x, scored) for each in trained])
+    inputs = [whole.x[each] for each in scored]
+    outputs = np.stack([each.held_out_outputs(inputs) for each in trained])
     targets, weight = whole.y[rows].astype(float), whole.weight[rows]
 
     def weigh(among: np.ndarray) -> np.ndarray:

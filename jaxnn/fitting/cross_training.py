@@ -5,12 +5,13 @@ import functools
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxnn.fitting.candidates import Candidate
+from jaxnn.fitting.stacking import calibrated_loss
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.layers import short_name
@@ -18,6 +19,7 @@ from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Key, Params
 from jaxnn.progress import progress_bar
 from jaxnn.training.calls import train_population
+from jaxnn.training.data import CLASSIFYING
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs, train_further
@@ -48,15 +50,23 @@ class Trained:
     def member(self, index: int) -> Params:
         return jax.tree.map(lambda leaf: leaf[index], self.params)
 
-    def held_out_outputs(self, x: np.ndarray, held_out: list[np.ndarray]) -> np.ndarray:
-        """For each fold's rows in turn, the mean output of the members that held them out."""
+    def held_out_outputs(self, inputs: list[np.ndarray]) -> np.ndarray:
+        """For each fold's `inputs` in turn, the mean output of the members that held them out."""
 
-        def mean_output(fold: int, rows: np.ndarray) -> np.ndarray:
-            members = range(fold, self.ends.total(), len(held_out))
+        def mean_output(fold: int, x: np.ndarray) -> np.ndarray:
+            members = range(fold, self.ends.total(), len(inputs))
             networks = (functools.partial(self.net.apply, self.member(i)) for i in members)
-            return np.mean([map_rows(network, x[rows]) for network in networks], axis=0)
+            return np.mean([map_rows(network, x) for network in networks], axis=0)
 
-        return np.concatenate([mean_output(fold, rows) for fold, rows in enumerate(held_out)])
+        return np.concatenate([mean_output(fold, x) for fold, x in enumerate(inputs)])
+
+
+class _Checkpoint(NamedTuple):
+    """The validation `loss` decides whether to go on, and the `score` which one to keep."""
+
+    trained: Trained
+    loss: float
+    score: float
 
 
 def cross_train(
@@ -67,7 +77,7 @@ def cross_train(
     key: Key,
     progress: bool,
 ) -> Trained:
-    """Member i trains on fold i, and all stop at the checkpoint with the least validation loss.
+    """Member i trains on fold i, and all stop at the checkpoint that validates best.
 
     Stopping each at its own best epoch would fit its few held-out rows, and they could no longer
     tell its error. A single large fold has no such trouble.
@@ -91,10 +101,13 @@ def cross_train(
     with progress_bar(candidate.epochs, "epoch", progress) as bar:
         runs = train(first, progress=False)
 
-        def checkpoint() -> tuple[float, Trained]:
+        def checkpoint() -> _Checkpoint:
             bar.update(int(runs.epochs.max()) - bar.n)
-            params, loss = runs.last_params, _mean_validation_loss(runs)
-            return loss, _snapshot(candidate, runs, params, runs.epochs)
+            trained = _snapshot(candidate, runs, runs.last_params, runs.epochs)
+            score = loss = _mean_validation_loss(runs)
+            if data[0][0].loss in CLASSIFYING and math.isfinite(loss):
+                score = _calibrated_loss(trained, [validation for _, validation in data])
+            return _Checkpoint(trained, loss, score)
 
         reached = [checkpoint()]
         try:
@@ -102,13 +115,13 @@ def cross_train(
                 train_further(runs, limit := later.pop(0))
                 reached.append(checkpoint())
                 had_its_chance = candidate.may_give_up and 4 * limit > candidate.epochs
-                if had_its_chance and reached[-1][0] > _WORTH_GOING_ON * reached[-2][0]:
+                if had_its_chance and reached[-1].loss > _WORTH_GOING_ON * reached[-2].loss:
                     break
         except KeyboardInterrupt:
             runs.interrupted = True
-    (last_loss, last), (best_loss, best) = reached[-1], min(reached, key=lambda pair: pair[0])
-    chosen = last if last_loss <= _WORTH_STOPPING_EARLY * best_loss else best
-    return dataclasses.replace(chosen, interrupted=runs.interrupted)
+    last, best = reached[-1], min(reached, key=lambda each: each.score)
+    chosen = last if last.score <= _WORTH_STOPPING_EARLY * best.score else best
+    return dataclasses.replace(chosen.trained, interrupted=runs.interrupted)
 
 
 def _checkpoints(epochs: int) -> list[int]:
@@ -124,6 +137,14 @@ def _mean_validation_loss(runs: Runs) -> float:
         return math.inf
     losses = runs.history["validation_loss"][np.arange(len(runs)), runs.epochs - 1]
     return float(np.nan_to_num(losses.mean(), nan=np.inf))
+
+
+def _calibrated_loss(trained: Trained, folds: list[Problem]) -> float:
+    """A network grows overconfident long before it stops learning, and stacking will cure that."""
+    logits = trained.held_out_outputs([fold.x for fold in folds])
+    targets = np.concatenate([fold.y for fold in folds], dtype=float)
+    weight = np.concatenate([fold.weight for fold in folds], dtype=float)
+    return calibrated_loss(*(values[weight > 0] for values in (logits, targets, weight)))
 
 
 def _snapshot(candidate: Candidate, runs: Runs, params: Params, epochs: np.ndarray) -> Trained:

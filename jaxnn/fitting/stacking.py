@@ -1,5 +1,7 @@
 """Weigh the candidates by their outputs on held-out rows (Wolpert 1992; Breiman 1996)."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -19,6 +21,15 @@ def logit_weights(logits: np.ndarray, targets: np.ndarray, weight: np.ndarray) -
 
     Their total is an inverse temperature, so this also calibrates the probabilities.
     """
+    return _least_cross_entropy(logits, targets, weight).x
+
+
+def calibrated_loss(logits: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
+    """The cross-entropy of one candidate's `logits` at their best temperature."""
+    return float(_least_cross_entropy(logits[None], targets, weight).fun)
+
+
+def _least_cross_entropy(logits: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> Any:
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
@@ -33,4 +44,4 @@ def logit_weights(logits: np.ndarray, targets: np.ndarray, weight: np.ndarray) -
         )
 
     start = np.full(len(logits), 1 / len(logits))
-    return minimize(cost, start, jac=True, bounds=[(1e-6, None)] * len(start)).x
+    return minimize(cost, start, jac=True, bounds=[(1e-6, None)] * len(start))

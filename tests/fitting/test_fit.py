@@ -14,7 +14,7 @@ from jaxnn import plot
 from jaxnn.fitting import cross_training
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.folds import copy_groups, held_out_rows
-from jaxnn.fitting.stacking import regression_weights
+from jaxnn.fitting.stacking import calibrated_loss, regression_weights
 from jaxnn.training.results import train_further
 
 NOISE = 0.1
@@ -212,6 +212,15 @@ def test_copies_are_merged_but_repeated_measurements_are_not():
 def test_copied_rows_change_neither_the_fit_nor_the_intervals(model):
     copied = jaxnn.fit_regressor(pd.concat([X] * 4), np.tile(Y, 4))
     np.testing.assert_array_equal(copied.predict_interval(NEW_X), model.predict_interval(NEW_X))
+
+
+def test_overconfidence_alone_does_not_count_against_a_checkpoint():
+    random = np.random.default_rng(0)
+    logit = random.normal(0, 2, 20_000)
+    chance = 1 / (1 + np.exp(-logit))
+    labels = random.random(20_000) < chance
+    loss = calibrated_loss(np.c_[0 * logit, 5 * logit], np.c_[~labels, labels], np.ones(20_000))
+    assert loss == pytest.approx(log_loss(labels, chance), abs=1e-3)
 
 
 def test_stacking_weighs_independent_errors_by_their_precision():
