@@ -102,12 +102,16 @@ def _weights(
 def _usable(candidates: Iterable[Trained]) -> list[Trained]:
     """Those that did not diverge. After Ctrl-C no more are trained."""
     usable: list[Trained] = []
-    for each in candidates:
-        if each.interrupted:
-            warnings.warn("Fitting was interrupted. The model holds what was done.", stacklevel=5)
-            return [*usable, each]
-        if not each.ends[Status.DIVERGED]:
-            usable.append(each)
+    try:
+        for each in candidates:
+            if each.interrupted or not each.ends[Status.DIVERGED]:
+                usable.append(each)
+            if each.interrupted:
+                raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        if not usable:
+            raise
+        warnings.warn("Fitting was interrupted. The model holds what was done.", stacklevel=5)
     if not usable:
         raise FloatingPointError(f"Training diverged: {Status.DIVERGED.reason}.")
     return usable

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn.checks import whole_number
+from jaxnn.devices import chosen_device
 from jaxnn.models.intervals import ErrorSample, half_width_ahead
 from jaxnn.models.model import Model
 from jaxnn.models.recordings import refuse_swapped, require_adjoining
@@ -93,8 +94,12 @@ class DynamicModel(Model):
     def _is_steerable(self) -> bool:
         return memory_length(self._ensemble.member) is not None
 
-    @functools.cached_property
+    @property
     def _simulator(self) -> Simulator:
+        kept, device = vars(self).setdefault("_simulators", {}), chosen_device()
+        return kept.get(device) or kept.setdefault(device, self._new_simulator())
+
+    def _new_simulator(self) -> Simulator:
         net = Ensemble(steered(self._ensemble.member), self._ensemble.size, average=False)
         standardizer = self.output_scaling and self.output_scaling.inverse()
         inputs = Channels(self.net.in_size, self._columns.names, self.input_scaling)

@@ -56,8 +56,10 @@ def check_lengths(u_name: str, u: np.ndarray, y_name: str, y: np.ndarray) -> Non
 
 def refuse_swapped(past: Any, u: Any) -> None:
     """The names of pandas Series show where `past` was given as (y, u)."""
-    first, second, name = (getattr(each, "name", None) for each in (*past, u))
-    if name is not None and second == name != first:
+    if not all(hasattr(each, "to_frame") for each in (u, *past)):
+        return
+    first, second, name = past[0].name, past[1].name, u.name
+    if None not in (first, name) and second == name != first:
         raise ValueError(
             f"past holds {first!r} and then {second!r}, but the input is {name!r}. Pass "
             "past=(u, y), with the input first."

@@ -84,7 +84,7 @@ class Simulator:
         """`reach` is the largest scaled value in the training records."""
         with preferring_cpu(), precision_of(params):
             on_device = jax.device_put(_flat(params), local_devices()[0])
-        rest = _flat((BLOWN_UP * reach, net.initial_state()))
+            rest = _flat((BLOWN_UP * reach, net.initial_state()))
         return cls(net, on_device, rest, inputs, outputs)
 
     def unmeasured(self, u: Any, ticks: int = 0, name: str = "u") -> np.ndarray:
@@ -135,12 +135,12 @@ class Simulator:
     def ahead(self, rows: np.ndarray, measured: int, free: int) -> np.ndarray:
         """The median at the end of each window of `measured` and then `free` rows."""
         windows = np.lib.stride_tricks.sliding_window_view(rows, measured + free, axis=0)
-        bound = max(self.rest[0], BLOWN_UP * np.abs(rows).max())
+        bound = float(_raised(self.rest[0], rows))
 
         def last_output(windows: np.ndarray) -> Array:
             x = windows.swapaxes(1, 2).copy()
             x[:, measured:, self.inputs.size :] = 0
-            return _last_outputs(self.net, self.params, x, float(bound))
+            return _last_outputs(self.net, self.params, x, bound)
 
         with precision_of(self.params):
             most = min(_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE // (measured + free))
@@ -151,6 +151,11 @@ class Simulator:
         if (diverged := np.isnan(centre[:, 0])).any():
             raise DivergenceError(int(np.argmax(diverged)))
         return centre, both[:, self.outputs.size :].reshape(len(both), self.net.size, -1)
+
+
+def _raised(bound: Any, rows: Any) -> Any:
+    """The bound for members that are given these rows, which may be NumPy's or JAX's."""
+    return (BLOWN_UP * abs(rows).max()).clip(bound)
 
 
 def _with_median(net: Ensemble, rows: Array, bound: Any) -> Array:
@@ -164,7 +169,7 @@ def _with_median(net: Ensemble, rows: Array, bound: Any) -> Array:
 def _compile(net: Ensemble, ticks: int) -> Any:
     def simulate(params: Array, vector: Array) -> Array:
         x, (bound,), state = jnp.split(vector, [ticks * net.in_size, ticks * net.in_size + 1])
-        bound = jnp.maximum(bound, BLOWN_UP * jnp.abs(x).max())
+        bound = _raised(bound, x)
         state, y = net.simulate(
             _shaped_like(parameter_shapes(net), params),
             x.reshape(ticks, -1),

@@ -142,7 +142,7 @@ def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, i
             wasted, planned = wasted + tile_work * chunk, max(1, int(state.running.sum()))
 
 
-def _record(history: np.ndarray, rows: np.ndarray, began: np.ndarray, losses: np.ndarray) -> None:
+def _record(history: np.ndarray, rows: np.ndarray, began: Any, losses: Any) -> None:
     """Write each member's `losses` after the epochs that it had behind it."""
     for first in {began[0], *began[began != began[0]]}:
         alike = as_index(np.flatnonzero(began == first))

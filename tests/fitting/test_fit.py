@@ -197,6 +197,20 @@ def test_second_order_steps_end_when_they_overfit_unless_the_caller_sets_the_epo
     assert (limits[-1] < 120) == gives_up
 
 
+def test_ctrl_c_between_two_kinds_of_network_keeps_the_finished_one(monkeypatch):
+    presses, train = iter([False, True]), cross_training.train_population
+
+    def train_until_pressed(*arguments):
+        if next(presses):
+            raise KeyboardInterrupt
+        return train(*arguments)
+
+    monkeypatch.setattr(cross_training, "train_population", train_until_pressed)
+    with pytest.warns(UserWarning, match="interrupted"):
+        model = jaxnn.fit_regressor(X, Y)
+    assert "100%  6-1 purelin" in repr(model)
+
+
 def test_each_row_is_held_out_once_and_classes_are_spread():
     labels = np.repeat([0, 1], [90, 13])
     folds = held_out_rows(labels, 3, 10, np.random.default_rng(0))

@@ -172,6 +172,8 @@ def test_the_search_finds_a_dead_time_and_beats_the_noise():
     table = pd.DataFrame({"valve": new_u, "level": new_y})
     with pytest.raises(ValueError, match="with the input first"):
         model.free_run(table.valve[50:], past=(table.level[:50], table.valve[:50]))
+    alike = table.valve[50:].rename("value"), (new_u[:50], table.level[:50].rename("value"))
+    assert len(model.free_run(alike[0], past=alike[1])) == 450
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,9 @@ def test_stopped_members_stop_costing_time(monkeypatch):
     x, y = jaxnn.tasks.sine(2000)
     y += 1
     rates = {"learning_rate": [0] + [0.1] * 255}  # Only the first member never arrives.
-    runs = jaxnn.train_many(jaxnn.mlp([1, 8, 1]), x, y, seeds=1, sweep=rates, goal=0.6, epochs=3000)
+    options = {"seeds": 1, "sweep": rates, "goal": 0.6, "epochs": 3000}
+    with jax.default_device("cpu"):  # On an accelerator, so little work is not worth a new tile.
+        runs = jaxnn.train_many(jaxnn.mlp([1, 8, 1]), x, y, **options)
     assert runs.epochs.max() == 3000
     assert sum(places) < 256 * 3000 / 5
 
