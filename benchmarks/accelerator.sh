@@ -7,7 +7,5 @@ export XLA_PYTHON_CLIENT_PREALLOCATE=false
 
 python -c "import jax, sys; jax.default_backend() != 'cpu' or sys.exit('JAX sees no accelerator.')"
 pytest
-for members in 1000 10000 100000; do
-    python -m benchmarks.population --members "$members" --cases 0 1 2 --peers equinox torch
-done
+python -m benchmarks.population --members 1000 10000 100000 --cases 0 1 2 --peers equinox torch
 python -m benchmarks.levenberg_marquardt --peers torch

@@ -7,6 +7,7 @@ import os
 import platform
 import resource
 import statistics
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -16,7 +17,8 @@ def measure(prepare, *arguments, repeats=5):
 
     `prepare` imports what it needs, and returns a function that does the work, waits for it,
     and may return a dict of further figures. The result has those, the first call's time
-    ("cold"), the best later time ("warm") and the process's peak memory ("peak_mb").
+    ("cold"), the best later time ("warm") and the peak memory ("peak_mb"): that of the GPU if it
+    used one, and otherwise that of the process.
     """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measure_here, prepare, arguments, repeats).result()
@@ -33,6 +35,10 @@ def _measure_here(prepare, arguments, repeats):
 
 
 def _peak_megabytes():
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() / 2**20
+    if (jax := sys.modules.get("jax")) and jax.default_backend() == "gpu":
+        return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"] / 2**20
     if platform.system() != "Linux":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     # ru_maxrss would include what the parent held when it started this process.

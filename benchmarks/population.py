@@ -9,6 +9,7 @@ scaled up to the whole population.
 
 import argparse
 import itertools
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -200,15 +201,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=PEERS)
     parser.add_argument("--cases", nargs="*", type=int, default=range(len(CASES)))
-    parser.add_argument("--members", type=int, help="for an accelerator: 1000 to 100000")
+    parser.add_argument("--members", nargs="*", type=int, help="for an accelerator: 1000 to 100000")
     options = parser.parse_args()
     print_setting("optax")
     ceiling = measure(large_product)
     print(f"A large float32 product reaches {ceiling['gigaflop'] / ceiling['warm']:.0f} GFLOP/s.\n")
 
     rows, ratios = [], {peer: [] for peer in options.peers}
-    for case in (CASES[index] for index in options.cases):
-        case = case._replace(members=options.members or case.members)
+    for index, members in itertools.product(options.cases, options.members or [None]):
+        case = CASES[index]._replace(members=members or CASES[index].members)
         for name, prepare in {"jaxnn": with_jaxnn, **{p: PEERS[p] for p in options.peers}}.items():
             result = measure(prepare, case, repeats=3 if name in ("jaxnn", "equinox") else 1)
             cold, warm = (result[time] * result.get("scale", 1) for time in ("cold", "warm"))
@@ -219,6 +220,7 @@ def main():
             rows.append(
                 {
                     "network": "-".join(map(str, case.sizes)),
+                    "members": case.members,
                     "library": name,
                     "cold s": cold,
                     "warm s": warm,
@@ -228,6 +230,7 @@ def main():
                     "median loss": result["loss"],
                 }
             )
+            print(*rows[-1].values(), file=sys.stderr)
     print_table(rows)
     for peer, values in ratios.items():
         print(f"{peer}: geometric mean {geometric_mean(values):.2f}x, least {min(values):.2f}x")

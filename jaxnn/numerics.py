@@ -13,6 +13,10 @@ from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
+from jaxnn.devices import local_devices
+
+_SMALL_MATRIX = 512
+
 Key: TypeAlias = Array | int
 """A JAX random key, or an integer to make one from."""
 
@@ -26,11 +30,19 @@ def product(a: ArrayLike, b: ArrayLike, axes: Any = 1) -> Array:
     By default GPUs and TPUs round float32 factors to 10 or 7 bits, so every product in jaxnn
     goes through this function.
     """
-    one_row = axes == 1 and jnp.ndim(a) == jnp.ndim(b) == 2 and jnp.shape(a)[0] == 1
-    if one_row and jnp.shape(b)[1] > 64:
+    matrices = axes == 1 and jnp.ndim(a) == jnp.ndim(b) == 2
+    platform = local_devices()[0].platform
+    if matrices and platform == "gpu" and jnp.size(a) <= _SMALL_MATRIX:
+        # A GPU's product would be mostly padding. These fuse with what surrounds them.
+        return _multiply_add(jnp.asarray(a), jnp.asarray(b))
+    if matrices and platform == "cpu" and jnp.shape(a)[0] == 1 and jnp.shape(b)[1] > 64:
         # At full precision XLA has no fast matrix-vector product, so give it a matrix.
         return jnp.matmul(jnp.tile(a, (2, 1)), b, precision=lax.Precision.HIGHEST)[:1]
     return jnp.tensordot(a, b, axes, precision=lax.Precision.HIGHEST)
+
+
+def _multiply_add(a: Array, b: Array) -> Array:
+    return jnp.sum(a[:, :, None] * b[None], axis=1)
 
 
 def factorization(function: Callable[..., Any]) -> Callable[..., Any]:

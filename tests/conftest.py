@@ -9,7 +9,8 @@ from jaxnn.training import tiles
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Several processes share a GPU.
 # The suite mostly waits for the compiler, which is much quicker with fewer optimizations.
-os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
+QUICK = "--xla_backend_optimization_level=1 --xla_gpu_autotune_level=0"
+os.environ["XLA_FLAGS"] = f"{QUICK} {os.environ.get('XLA_FLAGS', '')}"
 tiles._CPU_RUN_FAST["xla_backend_optimization_level"] = 3  # Training is compiled as for users.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

@@ -12,10 +12,10 @@ from jaxnn.losses import LossLike
 from jaxnn.networks.protocol import Network, check_network, check_params
 from jaxnn.numerics import Key, Params, default_float, float_type, key_words
 from jaxnn.training.data import in_order_of, make_problem
-from jaxnn.training.driver import populate, stack_trainers
 from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.loop import NEVER, Job
 from jaxnn.training.members import check_seeds, check_size, draw_members, swept_trainers
+from jaxnn.training.population import populate, stack_trainers
 from jaxnn.training.problem import Problem
 from jaxnn.training.results import Run, Runs, check_patience
 from jaxnn.training.trainer import Trainer
@@ -161,8 +161,8 @@ def train_population(
 
     numbers = np.array(listed, np.int64)
     draws = [draw_members(job.problem, each, key, numbers) for each in arms.values()]
-    repeated = (draw for draw in draws for _ in variants)
-    params, key_data = jax.tree.map(lambda *leaves: np.concatenate(leaves), *repeated)
+    draws = [draw for draw in draws for _ in variants]
+    params, key_data = jax.tree.map(_end_to_end, *draws)
     del draws
 
     labels = {"initializer": np.array(list(arms), object)[arm]}
@@ -171,6 +171,10 @@ def train_population(
     labels["seed"] = numbers[seed]
     own_data = folds and jax.tree.map(lambda *leaves: np.stack(leaves)[seed], *folds)
     return Runs._train(populate(job, trainers, params, key_data, own_data), labels, progress)
+
+
+def _end_to_end(first: Any, *others: Any) -> Any:
+    return np.concatenate([first, *others]) if others else first
 
 
 def train_from(

@@ -96,7 +96,7 @@ def _each_member(function: Any, job: Job, own_data: Any, *members: Any) -> Any:
 
 def _start_if_new(job: Job, trainer: Trainer, state: LoopState) -> LoopState:
     started = loop.start(job, trainer, state.params)._replace(order_seed=state.order_seed)
-    return loop.where(state.epoch == 0, started, state)
+    return loop.where(state.running & (state.epoch == 0), started, state)
 
 
 def _assess(job: Job, trainer: Trainer, state: LoopState) -> dict[str, Array]:

@@ -92,7 +92,9 @@ def draw_members(
         Tiling.plan(len(seeds), numbers, brief=True),
     )
     params, key_data = tiling.map(_draw, draw, seeds.astype(np.uint32))
-    return jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params), key_data
+    return jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params), np.asarray(
+        key_data
+    )
 
 
 def _refuse_other_randomness(net: Network, initializer: Initializer) -> None:

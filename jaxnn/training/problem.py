@@ -57,6 +57,11 @@ class Problem(Record):
             return self.rows * self.ticks
         return jnp.sum(self.weight > 0).astype(self.dtype)
 
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows `evaluate` takes at a time."""
+        return min(self.rows, max(1, _SAMPLES_AT_ONCE // self.ticks))
+
     def shares(self) -> Array:
         """`weight`, written out even where all shares are equal."""
         if self.weight is None:
@@ -97,7 +102,7 @@ class Problem(Record):
 
     def evaluate(self, params: Params) -> Array:
         """`cost`, in memory that does not grow with the number of rows."""
-        return self.average(lambda part: part.cost(params), max(1, _SAMPLES_AT_ONCE // self.ticks))
+        return self.average(lambda part: part.cost(params), self.rows_at_once)
 
     def average(self, function: Callable[[Self], Any], most_rows: int) -> Any:
         """`function(self)` for a function that is a mean over rows, computed part by part."""

@@ -11,9 +11,10 @@ from jaxnn.checks import real_number, whole_number
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params, precision_of, same_structure
 from jaxnn.programs import jit_per_network
-from jaxnn.training.driver import Population, drive, stack_trainers
+from jaxnn.training.driver import drive
 from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.loop import NEVER
+from jaxnn.training.population import Population, stack_trainers
 from jaxnn.training.status import Status
 
 if TYPE_CHECKING:
@@ -52,12 +53,12 @@ class _Result:
     @property
     def last_params(self) -> Params:
         """The parameters after the last epoch, whether or not it was the best."""
-        return self._view(self._population.state.params)
+        return self._view(self._population.host_state().params)
 
     @property
     def history(self) -> dict[str, np.ndarray]:
         """For each epoch, the "loss" met during it and the "validation_loss" after it."""
-        return self._view(self._population.history)
+        return self._view(self._population.whole_history())
 
     @property
     def loss(self) -> Any:
@@ -89,7 +90,7 @@ class _Result:
     @property
     def trainer_state(self) -> Any:
         """The trainer's state after the last epoch, such as Adam's moments."""
-        return self._view(self._population.state.trainer_state)
+        return self._view(self._population.host_state().trainer_state)
 
     @property
     def details(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxnn.devices import chosen_device, local_devices
-from jaxnn.numerics import default_float, round_up
+from jaxnn.numerics import as_index, default_float, round_up
 from jaxnn.programs import program
 from jaxnn.training import hosts
 
@@ -27,8 +27,9 @@ _Collect: TypeAlias = Callable[[np.ndarray, Any], None]
 _CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
 _CPU_TILE_MEMBERS = 256
 _FEW_MEMBERS = 8
+_LARGE_TILE = 256  # Only an accelerator gets more members at once.
 _SMALL = 2**14
-_ACCELERATOR_BYTES_PER_NUMBER = 128  # Leaves room for gradients, copies and float64.
+_ROOM_IN_USE, _ROOM_IN_PASSING = 32, 2  # On an accelerator, for gradients and copies.
 
 
 # These hold for one program and change no global setting. Splitting sums into padded windows
@@ -38,6 +39,8 @@ _CPU_RUN_FAST = {
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
 _CPU_COMPILE_FAST = {"xla_backend_optimization_level": 1}
+# Trying out kernels for each product would take most of the time of compiling.
+_GPU_OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 @dataclass(frozen=True)
@@ -54,17 +57,23 @@ class Tiling:
     brief: bool = False
 
     @classmethod
-    def plan(cls, members: int, numbers_each: int, brief: bool = False) -> "Tiling":
-        """Tiles for so many members, each of which has about `numbers_each` numbers in use."""
+    def plan(
+        cls, members: int, numbers_each: int, in_passing: int = 0, brief: bool = False
+    ) -> "Tiling":
+        """Tiles for so many members, each of which has about `numbers_each` numbers in use.
+
+        Those that it needs only `in_passing` must fit the memory, but not the cache.
+        """
         members = -(-members // hosts.host_count(members))
         devices = local_devices()[:members]
         if devices[0].platform == "cpu":
             threads = 1 if brief else max(1, _cores() // len(devices))
-            largest = min(_CPU_TILE_NUMBERS // numbers_each, _CPU_TILE_MEMBERS)
+            fitting = min(_CPU_TILE_NUMBERS // numbers_each, _CPU_TILE_MEMBERS)
+            largest = 1 << max(0, fitting.bit_length() - 1)
         else:
-            threads, memory = 1, devices[0].memory_stats()["bytes_limit"]
-            largest = memory // (_ACCELERATOR_BYTES_PER_NUMBER * numbers_each)
-        largest = 1 << max(0, largest.bit_length() - 1)
+            room = devices[0].memory_stats()["bytes_limit"] // default_float().itemsize
+            numbers_each = _ROOM_IN_USE * numbers_each + _ROOM_IN_PASSING * in_passing
+            threads, largest = 1, max(1, room // numbers_each)
         size = _even_size(-(-members // (threads * len(devices))), largest)
         return cls(size * len(devices), threads, devices, brief)
 
@@ -72,6 +81,11 @@ class Tiling:
     def speed(self) -> int:
         """Roughly how many CPU cores work on one tile."""
         return len(self.devices) * (1 if self.devices[0].platform == "cpu" else 100)
+
+    def holds(self, members: int) -> bool:
+        """Whether so many are one large tile, which can stay on its device between calls."""
+        alone = len(self.devices) == jax.process_count() == 1
+        return alone and self.size == members > _LARGE_TILE
 
     def share(self, tree: Any) -> Any:
         """Put what all members share on every device."""
@@ -96,8 +110,14 @@ class Tiling:
         everything = hosts.gather(_joined(self._run_here, function, shared, own))
         collect(rows, jax.tree.map(lambda leaf: leaf[: len(rows)], everything))
 
+    def call(self, function: _OnTile, shared: Any, members: Any) -> Any:
+        """`function(shared, members)` for members that it `holds`, left on the device."""
+        return self._program(function, shared, members)(shared, members)
+
     def map(self, function: _OnTile, shared: Any, members: Any) -> Any:
-        """`function(shared, members)` as NumPy arrays, computed tile by tile."""
+        """`function(shared, members)` as NumPy arrays, unless it `holds` the members."""
+        if self.holds(_count(members)):
+            return self.call(function, shared, members)
         hosts.require_same(_count(members), (shared, members))
         return _joined(self.run, function, self.share(shared), members)
 
@@ -108,13 +128,15 @@ class Tiling:
         chosen = chosen_device()
 
         def launch(tile: np.ndarray) -> Any:
-            full = tile[np.arange(self.size) % len(tile)]
+            full = as_index(tile if len(tile) == self.size else np.resize(tile, self.size))
             return compiled(shared, jax.tree.map(lambda leaf: leaf[full], members))
 
         def finish(tile: np.ndarray, result: Any = None) -> None:
             if result is None:
                 with jax.enable_x64(x64), jax.default_device(chosen):  # Both are local to a thread.
                     result = launch(tile)
+            if self.devices[0].platform != "cpu":
+                result = jax.device_get(result)  # Starts all the copies before it waits for one.
             collect(tile, jax.tree.map(lambda leaf: np.asarray(leaf)[: len(tile)], result))
 
         first, *others = (rows[i : i + self.size] for i in range(0, len(rows), self.size))
@@ -145,7 +167,7 @@ def _even_size(members: int, largest: int) -> int:
     if size <= _FEW_MEMBERS:
         return next(s for s in range(size, 0, -1) if 10 * (-members % s) <= members)
     # Small tiles are rounded up, to share programs. In a large one the padding would cost more.
-    return round_up(size) if size <= _CPU_TILE_MEMBERS else size
+    return round_up(size) if size <= _LARGE_TILE else size
 
 
 def _joined(run: Any, function: _OnTile, shared: Any, members: Any) -> Any:
@@ -170,8 +192,9 @@ def _count(members: Any) -> int:
 
 def assign(whole: Any, rows: Any, part: Any) -> None:
     """Write `part` into the `rows` of every array of `whole`."""
+    index = as_index(rows)
     for target, source in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
-        target[rows] = source
+        target[index] = source
 
 
 def _cores() -> int:
@@ -190,5 +213,5 @@ def _compile(function: _OnTile, tiling: Tiling, arguments: Hashable) -> Any:
         own = jax.shard_map(
             own, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
         )
-    options = _CPU_COMPILE_FAST if tiling.brief else _CPU_RUN_FAST
-    return jax.jit(own, compiler_options=options if tiling.devices[0].platform == "cpu" else None)
+    options = {"cpu": _CPU_COMPILE_FAST if tiling.brief else _CPU_RUN_FAST, "gpu": _GPU_OPTIONS}
+    return jax.jit(own, compiler_options=options.get(tiling.devices[0].platform))

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import jaxnn
-from jaxnn import devices, programs, training
+from jaxnn import devices, numerics, programs, training
 from jaxnn.training.calls import make_job
-from jaxnn.training.tiles import Tiling
+from jaxnn.training.tiles import _GPU_OPTIONS, Tiling
 
 SCRIPT = """
 import json, sys, jax
@@ -71,16 +71,25 @@ def test_devices_and_processes_give_the_results_of_one_device(tmp_path):
     assert "epoch" not in second_errors
 
 
+class Accelerator:
+    platform = "gpu"
+
+    def memory_stats(self):
+        return {"bytes_limit": 2**33}
+
+
+def test_a_gpus_small_products_and_compiler_options_work(monkeypatch):
+    monkeypatch.setattr(numerics, "local_devices", lambda: (Accelerator(),))
+    a, b = np.split(np.random.default_rng(0).normal(size=(90, 5)).astype(np.float32), [3])
+    multiply = jax.jit(lambda a, b: numerics.product(a, b), compiler_options=_GPU_OPTIONS)
+    np.testing.assert_allclose(multiply(a, b.T), a @ b.T, atol=1e-5)
+
+
 def test_tiles_follow_an_accelerators_memory(monkeypatch):
-    class Accelerator:
-        platform = "gpu"
-
-        def memory_stats(self):
-            return {"bytes_limit": 2**33}
-
     monkeypatch.setattr(jaxnn.training.tiles, "local_devices", lambda: (Accelerator(),))
     assert Tiling.plan(5000, 1000).size == 5000
     assert 2**33 / 1000 < Tiling.plan(10**7, 1000).size * 1000 * 4 < 2**33 / 10
+    assert Tiling.plan(10**7, 10, in_passing=10**6).size * 10**6 * 4 < 2**33 / 1.5
 
 
 @pytest.mark.parametrize("members", [2, 10, 14, 22, 100])
@@ -128,7 +137,8 @@ def test_programs_are_freed_when_others_take_their_place():
 
 
 def lowered(function, *arguments):
-    exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments)
+    with jax.default_device("cpu"):  # Where a GPU is the default, small products are written out.
+        exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments)
     return exported.mlir_module()
 
 

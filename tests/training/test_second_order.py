@@ -119,7 +119,9 @@ def test_memory_never_holds_the_whole_jacobian(net):
     x = np.zeros(300_000)
     job = make_job(net, x, x, "mse", np.float32, epochs=1)
     state = jax.eval_shape(lambda: start(job, LM(), net.init(0)))
-    used = jax.jit(one_epoch).lower(job, LM(), state).compile().memory_analysis().temp_size_in_bytes
+    with jax.default_device("cpu"):  # A GPU adds a fixed workspace that is larger than all this.
+        program = jax.jit(one_epoch).lower(job, LM(), state).compile()
+    used = program.memory_analysis().temp_size_in_bytes
     assert used < len(x) * net.parameter_count * 4 / 5
 
 

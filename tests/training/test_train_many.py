@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import chex
@@ -8,7 +9,8 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn.training import tiles
+from jaxnn.training import driver, tiles
+from jaxnn.training.population import Population
 
 NET = jaxnn.mlp([2, 4, 1])
 X, Y = jaxnn.tasks.circles(50)
@@ -94,6 +96,46 @@ def test_members_that_stopped_at_different_epochs_resume_with_whole_histories():
     hasty, patient = population(patience=1), population(patience=40)
     assert len(set(hasty.epochs)) > 1
     chex.assert_trees_all_close(hasty.resume(patience=40).history, patient.history, atol=1e-6)
+
+
+@pytest.fixture
+def one_large_tile(monkeypatch):
+    """Tile as on an accelerator: all the members at once, where they stay between chunks."""
+    monkeypatch.setattr(tiles, "_cores", lambda: 1)
+    monkeypatch.setattr(tiles, "_LARGE_TILE", 3)
+    monkeypatch.setattr(driver, "_CHUNK_WORK", 1)  # An epoch at a time.
+
+
+def everything(runs):
+    numbers = runs.params, runs.last_params, runs.history, runs.trainer_state, runs.best().params
+    return *numbers, runs.loss, runs.validation_loss, runs.epochs, runs.best_epoch
+
+
+@pytest.mark.parametrize("repacks", [False, True])
+def test_members_that_stay_on_the_device_give_the_same(runs, one_large_tile, monkeypatch, repacks):
+    monkeypatch.setattr(driver, "_COMPILE_WORK", 1 if repacks else 1e30)
+    held = population()
+    assert isinstance(held._population.state.params[0]["weight"], jax.Array) != repacks
+    for found in (pickle.loads(pickle.dumps(held)), held, population(epochs=9).resume(31)):
+        assert (found.status == runs.status).all()
+        chex.assert_trees_all_close(everything(found), everything(runs), rtol=1e-3, atol=1e-4)
+
+
+def test_ctrl_c_keeps_members_that_stay_on_the_device(one_large_tile, monkeypatch):
+    options = {"initializers": None, "rates": [0.1], "patience": None}
+    whole, presses = population(**options), iter([False] * 5 + [True])
+    read = Population.read_losses
+
+    def read_until_pressed(self):
+        read(self)
+        if next(presses, False):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Population, "read_losses", read_until_pressed)
+    with pytest.warns(UserWarning, match="interrupted"):
+        part = population(**options)
+    assert part.history["loss"].shape == (len(whole), 5)
+    chex.assert_trees_all_equal(everything(part.resume()), everything(whole))
 
 
 def test_calls_from_two_threads_give_their_own_results():
