@@ -7,6 +7,7 @@ Many ticks take less time than handing one array to JAX. So the rows, the bound 
 travel in a single vector, and the parameters in another.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -112,7 +113,7 @@ class Simulator:
         That is the bound past which a member has blown up, and then the state.
         """
         simulate = program(_compile, self.net, len(rows))
-        with jax.enable_x64(self.params.dtype == np.float64):
+        with jax.enable_x64(self._in_float64):
             after = np.asarray(simulate(self.params, np.concatenate([rows.ravel(), carried])))
         return after[: -len(carried)].reshape(len(rows), -1), after[-len(carried) :]
 
@@ -142,9 +143,13 @@ class Simulator:
             x[:, measured:, self.inputs.size :] = 0
             return _last_outputs(self.net, self.params, x, bound)
 
-        with precision_of(self.params):
+        with jax.enable_x64(self._in_float64):
             most = min(_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE // (measured + free))
             return self._apart(map_rows(last_output, windows, most))[0]
+
+    @functools.cached_property
+    def _in_float64(self) -> bool:
+        return bool(self.params.dtype == np.float64)
 
     def _apart(self, both: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centre = both[:, : self.outputs.size]
@@ -170,12 +175,13 @@ def _compile(net: Ensemble, ticks: int) -> Any:
     def simulate(params: Array, vector: Array) -> Array:
         x, (bound,), state = jnp.split(vector, [ticks * net.in_size, ticks * net.in_size + 1])
         bound = _raised(bound, x)
-        state, y = net.simulate(
-            _shaped_like(parameter_shapes(net), params),
-            x.reshape(ticks, -1),
-            state=_shaped_like(net.initial_state(), state),
-        )
-        return ravel_pytree((_with_median(net, y, bound), bound, state))[0]
+        params = _shaped_like(parameter_shapes(net), params)
+        state = _shaped_like(net.initial_state(), state)
+        if ticks == 1:  # Laying the parameters out for a loop would cost more than the tick.
+            state, y = net.step_columns(params, state, x)
+        else:
+            state, y = net.simulate(params, x.reshape(ticks, -1), state=state)
+        return ravel_pytree((_with_median(net, y.reshape(ticks, -1), bound), bound, state))[0]
 
     return jax.jit(simulate)
 
