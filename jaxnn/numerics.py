@@ -30,7 +30,7 @@ def product(a: ArrayLike, b: ArrayLike, axes: Any = 1) -> Array:
     By default GPUs and TPUs round float32 factors to 10 or 7 bits, so every product in jaxnn
     goes through this function.
     """
-    matrices = axes == 1 and jnp.ndim(a) == jnp.ndim(b) == 2
+    matrices = axes == 1 and jnp.ndim(a) == jnp.ndim(b) == 2 and jnp.shape(a)[1] == jnp.shape(b)[0]
     platform = local_devices()[0].platform
     if matrices and platform == "gpu" and jnp.size(a) <= _SMALL_MATRIX:
         # A GPU's product would be mostly padding. These fuse with what surrounds them.
