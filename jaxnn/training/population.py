@@ -71,7 +71,7 @@ class Population:
 
     def adopt(self, state: LoopState, losses: Losses, details: dict[str, Any]) -> None:
         """Take over the outcome for all members, fetching only what has one number for each."""
-        self.read_losses()  # Those of the chunk before, while the accelerator is still at work.
+        self.read_losses()  # Those of the chunk before.
         leaves, structure = jax.tree.flatten(state)
         few, details = jax.device_get(([a if a.ndim == 1 else None for a in leaves], details))
         leaves = [a if b is None else b.copy() for a, b in zip(leaves, few, strict=True)]
@@ -83,7 +83,7 @@ class Population:
         if losses := self.unread:
             self.make_room(int(losses.began.max()) + losses.epochs)
             rows = as_index(losses.rows)
-            values = {name: np.asarray(each)[rows] for name, each in losses.values.items()}
+            values = {k: np.asarray(v[:, : losses.epochs])[rows] for k, v in losses.values.items()}
             self.record(losses._replace(values=values))
             self.unread = None
 
