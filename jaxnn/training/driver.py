@@ -71,7 +71,8 @@ def _run(
 
 def _epochs_left(population: Population, rows: Any = slice(None)) -> int:
     state, limit = population.state, population.job.epochs
-    return int(((limit - state.epoch[rows]) * state.running[rows]).sum(dtype=np.int64))
+    running = state.status[rows] == Status.RUNNING.code
+    return int((limit - state.epoch[rows][running]).sum(dtype=np.int64))
 
 
 def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, int]]:

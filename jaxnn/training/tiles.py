@@ -28,7 +28,7 @@ _CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
 _CPU_TILE_MEMBERS = 256
 _FEW_MEMBERS = 8
 _LARGE_TILE = 256  # Only an accelerator gets more members at once.
-_SMALL = 2**14
+_SMALL = 2**19
 _ROOM_IN_USE, _ROOM_IN_PASSING = 32, 2  # On an accelerator, for gradients and copies.
 
 

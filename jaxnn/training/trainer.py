@@ -72,10 +72,10 @@ class Trainer(Record):
 
         The driver sizes its tiles and its chunks of epochs by them.
         """
-        net = problem.net
+        net, weights = problem.net, problem.net.parameter_count
         shapes = [leaf.shape for leaf in jax.tree.leaves(parameter_shapes(net))]
         signals = net.in_size + sum(shape[0] for shape in shapes if shape) // 2 + 1
-        return batch_size * problem.ticks * signals + net.parameter_count, 3 * net.parameter_count
+        return batch_size * problem.ticks * signals + weights, 3 * weights
 
     def _checked(self, values: dict[str, float]) -> dict[str, float]:
         for name in values:
