@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jaxnn import hosts
 from jaxnn.checks import positive_number
 from jaxnn.comparison.data import Options
 from jaxnn.comparison.fingerprint import fingerprint
@@ -98,7 +99,7 @@ def compare_initializers(
     )
     study = plan_study(net, x, y, initializers, trainer, learning_rates, options, level, key)
     done: dict[Piece, Outcome] = {}
-    folder = None if checkpoint is None else Folder(checkpoint)
+    folder = None if checkpoint is None else Folder(checkpoint, read_only=not hosts.is_first())
     if folder is not None:
         folder.claim(study.designs, fingerprint(study))
         done = folder.read(study.designs)

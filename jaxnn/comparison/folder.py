@@ -10,7 +10,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxnn.comparison.outcomes import Design, Outcome, Piece, pieces
@@ -20,14 +19,18 @@ FORMAT = 1
 
 
 class Folder:
-    """The folder of one study."""
+    """The folder of one study. With `read_only`, the writing is left to another process."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+    def __init__(self, path: str | os.PathLike[str], read_only: bool = False) -> None:
+        self.path, self._read_only = Path(path).expanduser(), read_only
         self._index = self.path / "study.json"
 
     def claim(self, designs: list[Design], fingerprint: dict[str, str]) -> None:
         """Start a study here, unless it has been started. Refuse to touch any other."""
+        # Asked first, because another process may start the study between the two questions.
+        occupied = self.path.exists() and (
+            self.path.is_file() or any(not f.name.startswith(".") for f in self.path.iterdir())
+        )
         if self._index.exists():
             found = self.read_index()[1]
             if differing := [name for name in fingerprint if found.get(name) != fingerprint[name]]:
@@ -36,12 +39,9 @@ class Folder:
                     "left as it is. Choose another folder, or read it with jaxnn.load_study."
                 )
             return
-        if self.path.exists() and (
-            self.path.is_file()
-            or any(not f.name.startswith((".", self._index.name)) for f in self.path.iterdir())
-        ):
+        if occupied:
             raise ValueError(f"{self.path} holds something else. Choose a new or empty folder.")
-        if jax.process_index() > 0:
+        if self._read_only:
             return
         self.path.mkdir(parents=True, exist_ok=True)
         settings = [dataclasses.asdict(design) for design in designs]
@@ -68,8 +68,8 @@ class Folder:
         return {p: _load(self._file(p)) for p in pieces(designs) if self._file(p).exists()}
 
     def write(self, piece: Piece, outcome: Outcome) -> None:
-        """Keep a piece. Of several processes, only the first writes."""
-        if jax.process_index() > 0:
+        """Keep a piece."""
+        if self._read_only:
             return
         arrays: dict[str, Any] = outcome
         with written_whole(self._file(piece)) as file:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import jax
 from jax import Array
 
+from jaxnn import hosts
 from jaxnn.comparison.folder import Folder
 from jaxnn.comparison.outcomes import Design, Outcome, Piece, pieces
 from jaxnn.comparison.scoring import score_runs
@@ -26,13 +27,17 @@ class Study:
 
     def run(self, done: dict[Piece, Outcome], folder: Folder | None, progress: bool) -> None:
         """Train every piece that is not in `done`, and add it there and to the folder."""
-        left = [piece for piece in pieces(self.designs) if piece not in done]
+        planned = pieces(self.designs)
+        # The processes must train the same pieces, even where they see different files.
+        finished = hosts.everywhere([piece in done for piece in planned])
+        left = [piece for piece, skip in zip(planned, finished, strict=True) if not skip]
         with progress_bar(sum(map(self._members, left)), "run", progress) as bar:
             for piece in left:
                 done[piece] = self._outcome(piece, progress)
                 if folder is not None:
                     folder.write(piece, done[piece])
                 bar.update(self._members(piece))
+        hosts.meet()  # The folder is whole before any process goes on to read it.
 
     def replay(self, setting: int, split: int, arm: str, rate: float, seed: int) -> Run:
         """One run alone."""

@@ -230,9 +230,13 @@ def check_network(name: str, net: Any) -> Network:
     return net
 
 
-@functools.lru_cache(maxsize=256)
 def parameter_shapes(net: Network) -> Params:
     """The network's parameters as shapes, without drawing them."""
+    return _parameter_shapes(net, default_float())
+
+
+@functools.lru_cache(maxsize=256)
+def _parameter_shapes(net: Network, precision: Any) -> Params:
     return jax.eval_shape(lambda: net.init(jax.random.key(0), as_initializer(None)))
 
 

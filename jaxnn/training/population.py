@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxnn import hosts
 from jaxnn.numerics import Params, as_index
-from jaxnn.training import hosts
 from jaxnn.training.chunk import new_states
 from jaxnn.training.loop import Job, LoopState
 from jaxnn.training.order import order_seed
@@ -47,6 +47,12 @@ class Population:
 
     def __len__(self) -> int:
         return len(self.state.epoch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickled JAX array would come back in float32 wherever float64 is switched off.
+        self.host_state()
+        self.read_losses()
+        return vars(self)
 
     def host_state(self) -> LoopState:
         """`state`, all in NumPy arrays."""

@@ -20,6 +20,8 @@ from jaxnn.training.status import Status
 if TYPE_CHECKING:
     import pandas as pd
 
+_CACHED = ("params", "status")
+
 
 class _Result:
     def __init__(self, population: Population, labels: dict[str, np.ndarray]) -> None:
@@ -33,6 +35,9 @@ class _Result:
         result = cls(population, labels)
         result.interrupted = interrupted
         return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _CACHED}
 
     def _announced(self) -> Self:
         if self.interrupted:
@@ -82,7 +87,7 @@ class _Result:
         best = self._population.state.best
         return self.epochs if best is None else self._view(best.epoch)
 
-    @property
+    @functools.cached_property
     def status(self) -> Any:
         """Why training stopped, as a `Status`."""
         return self._view(np.array(list(Status), object)[self._population.state.status])
@@ -201,7 +206,8 @@ def train_further(runs: Runs, limit: int) -> None:
     population = runs._population
     population.reopen(population.job.replace(epochs=limit), [Status.EPOCH_LIMIT])
     runs.interrupted = drive(population, progress=False)
-    vars(runs).pop("params", None)
+    for name in _CACHED:
+        vars(runs).pop(name, None)
 
 
 @jit_per_network

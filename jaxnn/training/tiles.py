@@ -16,10 +16,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxnn import hosts
 from jaxnn.devices import chosen_device, local_devices
 from jaxnn.numerics import as_index, default_float, round_up
 from jaxnn.programs import program
-from jaxnn.training import hosts
 
 _OnTile: TypeAlias = Callable[[Any, Any], Any]
 _Collect: TypeAlias = Callable[[np.ndarray, Any], None]

@@ -13,6 +13,7 @@ import jaxnn
 from jaxnn import initializers as init
 from jaxnn.comparison import study
 from jaxnn.comparison.fingerprint import fingerprint
+from jaxnn.networks import protocol
 from jaxnn.training.tiles import Tiling
 
 SAVED = Path(__file__).parent / "saved_study"
@@ -125,3 +126,17 @@ def test_parts_of_a_study_are_joined(compare, arguments, tmp_path):
     assert str(joined) == str(compare(x=datasets, y=None))
     with pytest.raises(ValueError, match="no further part"):
         jaxnn.load_study(tmp_path / "plain", tmp_path / "plain")
+
+
+def test_a_float64_checkpoint_does_not_depend_on_earlier_calls(tmp_path):
+    def run():
+        with jax.enable_x64(True):
+            options = {"splits": 2, "seeds": 1, "epochs": 1, "checkpoint": tmp_path}
+            return jaxnn.compare_initializers(net, *jaxnn.tasks.sine(40), **options).trials
+
+    net = jaxnn.mlp([1, 3, 1])
+    protocol._parameter_shapes.cache_clear()
+    assert net.parameter_count == 10  # Works out the shapes in float32.
+    first = run()
+    protocol._parameter_shapes.cache_clear()
+    pd.testing.assert_frame_equal(run(), first)

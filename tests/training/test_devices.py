@@ -17,8 +17,8 @@ from jaxnn.training.calls import make_job
 from jaxnn.training.tiles import _GPU_OPTIONS, Tiling
 
 SCRIPT = """
-import json, sys, jax
-folder, *cluster = sys.argv[1:]
+import json, sys, time, jax
+folder, common, *cluster = sys.argv[1:]
 if cluster:
     jax.distributed.initialize(f"127.0.0.1:{cluster[0]}", 2, int(cluster[1]),
                                coordinator_bind_address=f"127.0.0.1:{cluster[0]}")
@@ -27,7 +27,19 @@ jaxnn.progress.QUIET_SECONDS = 0
 x, y = jaxnn.tasks.sine(60, noise=0.1)
 net = jaxnn.mlp([1, 2, 1])
 runs = jaxnn.train_many(net, x, y, seeds=7, epochs=600, goal=0.1)
-report = jaxnn.compare_initializers(net, x, y, splits=2, seeds=1, epochs=3, checkpoint=folder)
+
+def study(checkpoint):
+    return jaxnn.compare_initializers(net, x, y, splits=2, seeds=1, epochs=3, checkpoint=checkpoint)
+
+write = jaxnn.comparison.folder.Folder.write
+if jax.process_index() == 0:  # A slow disk.
+    jaxnn.comparison.folder.Folder.write = lambda *arguments: time.sleep(0.2) or write(*arguments)
+study(folder)
+report = study(folder)  # Only the first process finds it done.
+study(common + "/checkpoint")
+assert jaxnn.load_study(common + "/checkpoint").complete
+report.save(common + "/saved")
+assert jaxnn.load_study(common + "/saved").complete
 model = jaxnn.fit_regressor(x, y, net=net, trainer=jaxnn.LevenbergMarquardt(), members=5, epochs=3)
 found = dict(loss=runs.loss, epochs=runs.epochs, score=report.runs.score, fit=model.predict(x))
 refused = False
@@ -41,7 +53,7 @@ print(json.dumps({name: values.tolist() for name, values in found.items()} | {"r
 
 def launch(folder, *cluster, count=1):
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
-    command = [sys.executable, "-c", SCRIPT, str(folder), *map(str, cluster)]
+    command = [sys.executable, "-c", SCRIPT, str(folder), str(folder.parent), *map(str, cluster)]
     pipe = subprocess.PIPE
     return subprocess.Popen(command, env=os.environ | settings, stdout=pipe, stderr=pipe, text=True)
 
@@ -56,7 +68,7 @@ def finish(process):
 
 
 def test_devices_and_processes_give_the_results_of_one_device(tmp_path):
-    expected, _ = finish(launch(tmp_path / "alone"))
+    expected, _ = finish(launch(tmp_path / "alone" / "own"))
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     processes = [launch(tmp_path / f"host{i}", port, i, count=3) for i in range(2)]

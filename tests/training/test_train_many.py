@@ -121,6 +121,15 @@ def test_members_that_stay_on_the_device_give_the_same(runs, one_large_tile, mon
         chex.assert_trees_all_close(everything(found), everything(runs), rtol=1e-3, atol=1e-4)
 
 
+def test_members_that_stay_on_the_device_pickle_in_float64(one_large_tile):
+    with jax.enable_x64(True):
+        held = jaxnn.train_many(jaxnn.mlp([2, 2, 1]), *jaxnn.tasks.xor(), seeds=4, epochs=2)
+    before = jax.device_get(held.params)
+    after = jax.device_get(pickle.loads(pickle.dumps(held)).params)
+    chex.assert_trees_all_equal(after, before, strict=True)
+    assert after[0]["weight"].dtype == np.float64
+
+
 def test_ctrl_c_keeps_members_that_stay_on_the_device(one_large_tile, monkeypatch):
     options = {"initializers": None, "rates": [0.1], "patience": None}
     whole, presses = population(**options), iter([False] * 5 + [True])

@@ -11,6 +11,11 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
 
+def is_first() -> bool:
+    """Whether this is the process that draws progress and writes checkpoints."""
+    return jax.process_index() == 0
+
+
 def host_count(members: int) -> int:
     """Among how many processes so many members are shared. Too few are trained by each alone."""
     return jax.process_count() if members >= jax.process_count() else 1
@@ -24,6 +29,16 @@ def shares(rows: np.ndarray) -> np.ndarray:
 def gather(part: Any) -> Any:
     """Every process's `part`, one after another along the first axis."""
     return process_allgather(part, tiled=True)
+
+
+def everywhere(flags: list[bool]) -> list[bool]:
+    """Which of the `flags` are true in every process."""
+    return flags if jax.process_count() == 1 else gather(np.array([flags])).all(axis=0).tolist()
+
+
+def meet() -> None:
+    """Wait until every process has come this far."""
+    everywhere([True])
 
 
 def require_same(members: int, arguments: Any) -> None:
