@@ -20,6 +20,8 @@ from jaxnn.training.data import CLASSIFYING
 from jaxnn.training.problem import Problem
 from jaxnn.training.status import Status
 
+_LEAST_SHARE = 1e-4  # A candidate with less would only slow down every prediction.
+
 
 @dataclass(frozen=True)
 class Committee:
@@ -125,7 +127,8 @@ def _best_member(whole: Problem, trained: Trained) -> Params:
 
 
 def _mixed(trained: list[Trained], shares: np.ndarray) -> tuple[Network, Params]:
-    members = trained[0].ends.total()
+    members, kept = trained[0].ends.total(), np.flatnonzero(shares >= _LEAST_SHARE)
+    trained, shares = [trained[i] for i in kept], shares[kept] / shares[kept].sum()
     if len(trained) == 1:
         return Ensemble(trained[0].net, members), trained[0].params
     # Several candidates are always `mlp`s with linear outputs, whose last layers take the shares.

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 
 import jaxnn
 from jaxnn import plot
-from jaxnn.fitting import cross_training
+from jaxnn.fitting import cross_training, stacking
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.folds import copy_groups, held_out_rows
 from jaxnn.fitting.stacking import calibrated_loss, regression_weights
@@ -97,6 +97,13 @@ def test_the_order_of_rows_and_rows_without_weight_change_nothing(model, compila
     again = jaxnn.fit_regressor(x, y, sample_weight=np.r_[np.ones(400), np.zeros(9)])
     assert not compilations
     np.testing.assert_array_equal(again.predict(NEW_X[X.columns[::-1]]), model.predict(NEW_X))
+
+
+def test_kinds_without_weight_are_left_out(monkeypatch):
+    monkeypatch.setattr(stacking, "regression_weights", lambda *_: np.array([0, 0.6, 0.4, 1e-9]))
+    model = jaxnn.fit_regressor(X, Y)
+    assert model.net.parameter_count == 10 * ((7 * 16 + 17) + (7 * 10 + 11 * 10 + 11))
+    assert np.sqrt(np.mean((model.predict(NEW_X) - NEW_Y) ** 2)) < 1.1 * NOISE
 
 
 def test_heavier_rows_pull_harder():
