@@ -184,11 +184,8 @@ def train_from(
     stacked = stack_trainers(list(trainers), np.arange(len(trainers)), job)
     own_data = jax.tree.map(lambda *leaves: np.stack(leaves), *folds)
     key_data = np.tile(key_words(0), (len(trainers), 1))
-    return Runs._train(
-        populate(job, stacked, jax.tree.map(np.array, params), key_data, own_data),
-        {},
-        progress=False,
-    )
+    population = populate(job, stacked, jax.tree.map(np.array, params), key_data, own_data)
+    return Runs._train(population, {}, progress=False)
 
 
 def make_job(

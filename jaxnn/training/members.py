@@ -87,14 +87,11 @@ def draw_members(
         initializer = initializer.replace(inputs=problem.input_rows())
         numbers += len(initializer.inputs) * math.isqrt(numbers)
     _refuse_other_randomness(net, initializer)
-    draw, tiling = (
-        _Draw(net, initializer, as_key(key)),
-        Tiling.plan(len(seeds), numbers, brief=True),
-    )
+    draw = _Draw(net, initializer, as_key(key))
+    tiling = Tiling.plan(len(seeds), numbers, brief=True)
     params, key_data = tiling.map(_draw, draw, seeds.astype(np.uint32))
-    return jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params), np.asarray(
-        key_data
-    )
+    params = jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params)
+    return params, np.asarray(key_data)
 
 
 def _refuse_other_randomness(net: Network, initializer: Initializer) -> None:
