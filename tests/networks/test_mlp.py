@@ -110,7 +110,8 @@ def test_an_equal_network_is_neither_traced_nor_compiled_again(compilations):
 )
 def test_every_product_asks_for_the_highest_precision(net):
     gradient = jax.jit(jax.grad(lambda params, u: net.simulate(params, u)[1].sum()))
-    text = gradient.lower(jax.eval_shape(net.init, 0), np.ones((9, 4, net.in_size))).as_text()
+    with jax.default_device("cpu"):  # Where a GPU is the default, small products are written out.
+        text = gradient.lower(jax.eval_shape(net.init, 0), np.ones((9, 4, net.in_size))).as_text()
     products = re.findall(r"dot_general.*", text)
     assert products
     assert all("HIGHEST, HIGHEST" in line for line in products)

@@ -235,6 +235,18 @@ ON_BOTH = {
 }
 
 
+@pytest.mark.parametrize("name", ["adam", "levenberg-marquardt"])
+def test_training_with_a_gpus_small_products_gives_the_same(monkeypatch, name):
+    compute, tolerance = ON_BOTH[name]
+    with jax.default_device("cpu"):
+        expected = compute()
+        monkeypatch.setattr(numerics, "local_devices", lambda: (Accelerator(),))
+        monkeypatch.setattr(training.tiles, "program", programs.program.__wrapped__)  # Uncached.
+        found = compute()
+    assert (found != expected).any()  # Other rounding shows that the other products ran.
+    assert np.median(np.abs(found / expected - 1)) < tolerance
+
+
 @pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is no accelerator")
 @pytest.mark.parametrize(("compute", "tolerance"), ON_BOTH.values(), ids=ON_BOTH)
 def test_an_accelerator_matches_the_cpu(compute, tolerance):
