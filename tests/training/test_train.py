@@ -1,4 +1,5 @@
 import _thread
+import signal
 
 import chex
 import jax
@@ -112,9 +113,17 @@ def test_resuming_equals_never_stopping():
     chex.assert_trees_all_equal(frozen.params, first.params)
 
 
-def test_ctrl_c_keeps_what_was_done(monkeypatch):
+@pytest.fixture
+def ctrl_c():
+    """A way to press it, also in a background job, where the shell has switched it off."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield _thread.interrupt_main
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_keeps_what_was_done(monkeypatch, ctrl_c):
     whole = jaxnn.train(NET, START, X, Y, epochs=3000, batch_size=16)
-    presses = [_thread.interrupt_main]
+    presses = [ctrl_c]
 
     def assign_and_press(*arguments):
         tiles.assign(*arguments)
