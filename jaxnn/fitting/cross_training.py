@@ -101,7 +101,7 @@ def cross_train(
     with progress_bar(candidate.epochs, "epoch", progress) as bar:
         runs = train(first, progress=False)
 
-        def checkpoint() -> _Checkpoint:
+        def checkpoint(runs: Runs) -> _Checkpoint:
             bar.update(int(runs.epochs.max()) - bar.n)
             trained = _snapshot(candidate, runs, runs.last_params, runs.epochs)
             score = loss = _mean_validation_loss(runs)
@@ -109,11 +109,11 @@ def cross_train(
                 score = _calibrated_loss(trained, [validation for _, validation in data])
             return _Checkpoint(trained, loss, score)
 
-        reached = [checkpoint()]
+        reached = [checkpoint(runs)]
         try:
             while later and not runs.interrupted:
-                train_further(runs, limit := later.pop(0))
-                reached.append(checkpoint())
+                runs = train_further(runs, limit := later.pop(0))
+                reached.append(checkpoint(runs))
                 had_its_chance = candidate.may_give_up and 4 * limit > candidate.epochs
                 if had_its_chance and reached[-1].loss > _WORTH_GOING_ON * reached[-2].loss:
                     break

@@ -71,6 +71,7 @@ def _run(
 
 def _epochs_left(population: Population, rows: Any = slice(None)) -> int:
     state, limit = population.state, population.job.epochs
+    # `state.running` would read every member's status for each tile.
     running = state.status[rows] == Status.RUNNING.code
     return int((limit - state.epoch[rows][running]).sum(dtype=np.int64))
 

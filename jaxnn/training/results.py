@@ -20,8 +20,6 @@ from jaxnn.training.status import Status
 if TYPE_CHECKING:
     import pandas as pd
 
-_CACHED = ("params", "status")
-
 
 class _Result:
     def __init__(self, population: Population, labels: dict[str, np.ndarray]) -> None:
@@ -37,7 +35,8 @@ class _Result:
         return result
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _CACHED}
+        # The cached `params` are JAX arrays, which may come back in another precision.
+        return {name: value for name, value in vars(self).items() if name != "params"}
 
     def _announced(self) -> Self:
         if self.interrupted:
@@ -201,13 +200,11 @@ class Runs(_Result):
         )
 
 
-def train_further(runs: Runs, limit: int) -> None:
-    """`resume` up to a new epoch limit, in place, and without announcing Ctrl-C."""
+def train_further(runs: Runs, limit: int) -> Runs:
+    """`resume` up to a new epoch limit, using up `runs`, and without announcing Ctrl-C."""
     population = runs._population
     population.reopen(population.job.replace(epochs=limit), [Status.EPOCH_LIMIT])
-    runs.interrupted = drive(population, progress=False)
-    for name in _CACHED:
-        vars(runs).pop(name, None)
+    return Runs._train(population, runs._labels, progress=False)
 
 
 @jit_per_network

@@ -176,7 +176,7 @@ def test_a_fit_that_overfits_goes_back_to_its_best_checkpoint(monkeypatch, inter
     def train_until_pressed(runs, limit):
         if interrupt and limit == 1000:
             raise KeyboardInterrupt
-        train_further(runs, limit)
+        return train_further(runs, limit)
 
     monkeypatch.setattr(cross_training, "train_further", train_until_pressed)
     x, noise = np.split(np.random.default_rng(0).normal(size=(600, 6)), [5], axis=1)
@@ -195,7 +195,7 @@ def test_second_order_steps_end_when_they_overfit_unless_the_caller_sets_the_epo
 
     def counting(runs, limit):
         limits.append(limit)
-        train_further(runs, limit)
+        return train_further(runs, limit)
 
     monkeypatch.setattr(cross_training, "train_further", counting)
     noise = np.random.default_rng(0).normal(size=400)
