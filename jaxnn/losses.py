@@ -1,6 +1,7 @@
 """Losses: the cost of outputs `a` against targets `t`, averaged over the examples."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -10,6 +11,8 @@ from jax import Array
 
 from jaxnn.checks import choose
 from jaxnn.numerics import float_type
+
+_IN_OWN_LOSS = ContextVar("in_own_loss", default=False)  # There, a vector is one example.
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,22 @@ class Loss:
     per_example: Callable[[Array, Array], Array] = field(repr=False)
 
     def __call__(self, outputs: Any, targets: Any) -> Array:
-        """The mean cost, with the examples as rows. The two shapes must be equal."""
+        """The mean cost, with the outputs on the last axis. The two shapes must be equal."""
         a, t = jnp.asarray(outputs), jnp.asarray(targets)
         if a.shape != t.shape:
             raise ValueError(
                 f"outputs has shape {a.shape} but targets has {t.shape}, and {self.name} does "
                 "not broadcast. Reshape the targets, or for class labels use jax.nn.one_hot."
             )
+        # Only a mean over the outputs is the same for both readings of a vector.
+        if a.ndim == 1 and len(a) > 1 and self != mse and not _IN_OWN_LOSS.get():
+            raise ValueError(
+                f"{self.name} got vectors of {len(a)}, which could be one example or {len(a)}. "
+                "Pass outputs[None] and targets[None] for one example, or outputs[:, None] and "
+                "targets[:, None] for one output."
+            )
         dtype = float_type(a, t)
-        a, t = (jnp.moveaxis(v, -1, 0) if v.ndim > 1 else v[None] for v in (a, t))
+        a, t = (jnp.moveaxis(jnp.atleast_1d(v), -1, 0) for v in (a, t))
         return jnp.mean(self.per_example(a.astype(dtype), t.astype(dtype)))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,9 +92,13 @@ class _ForEachColumn:
     function: Callable[[Array, Array], Array]
 
     def __call__(self, a: Array, t: Array) -> Array:
-        if a.ndim == 1:
+        if a.ndim > 1:
+            return jax.vmap(self, in_axes=-1, out_axes=-1)(a, t)
+        outside = _IN_OWN_LOSS.set(True)
+        try:
             return jnp.mean(self.function(a, t))
-        return jax.vmap(self, in_axes=-1, out_axes=-1)(a, t)
+        finally:
+            _IN_OWN_LOSS.reset(outside)
 
 
 def as_loss(loss: LossLike) -> Loss:

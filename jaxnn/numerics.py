@@ -118,14 +118,7 @@ def as_key(key: Key) -> Array:
 
 def key_words(key: Key) -> np.ndarray:
     """The numbers that make up `key`, on the host."""
-    if type(key) is int:
-        return _integer_key_words(key, jax.config.jax_default_prng_impl).copy()  # type: ignore[attr-defined]
     return np.asarray(jax.random.key_data(as_key(key)))
-
-
-@functools.lru_cache
-def _integer_key_words(key: int, generator: str) -> np.ndarray:
-    return key_words(as_key(key))  # Making a key takes as long as a step of a small network.
 
 
 def numpy_generator(key: Key) -> np.random.Generator:

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss
@@ -21,7 +22,7 @@ def test_cross_entropy_matches_scikit_learn():
 
 def test_one_logit_stands_for_two_classes():
     expected = log_loss(T[:, 0] > 0, 1 / (1 + np.exp(-A[:, 0])))
-    assert losses.cross_entropy(A[:, 0], T[:, 0] > 0) == pytest.approx(expected, rel=1e-6)
+    assert losses.cross_entropy(A[:, :1], T[:, :1] > 0) == pytest.approx(expected, rel=1e-6)
 
 
 def test_cross_entropy_survives_huge_logits():
@@ -37,3 +38,16 @@ def test_an_own_loss_sees_one_example():
 def test_a_vector_never_broadcasts_against_a_column(loss):
     with pytest.raises(ValueError, match=r"\(7, 1\).*\(7,\)"):
         loss(A[:, :1], T[:, 0])
+
+
+@pytest.mark.parametrize("loss", losses.BY_NAME.values(), ids=losses.BY_NAME)
+def test_a_built_in_loss_is_itself_inside_an_own_loss_and_under_vmap(loss):
+    targets = np.eye(3)[np.arange(7) % 3]
+    expected = pytest.approx(float(loss(A, targets)), rel=1e-6)
+    assert losses.as_loss(lambda a, t: loss(a, t))(A, targets) == expected
+    assert jax.vmap(loss)(A[:, None], targets[:, None]).mean() == expected
+    if loss is losses.mse:
+        assert jax.vmap(loss)(A, targets).mean() == expected
+    else:
+        with pytest.raises(ValueError, match=r"one example or 3. Pass outputs\[None\]"):
+            jax.vmap(loss)(A, targets)

@@ -16,7 +16,7 @@ from jaxnn.networks.combinators import Branch
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params
-from jaxnn.training.data import CLASSIFYING
+from jaxnn.training.logits import CLASSIFYING
 from jaxnn.training.problem import Problem
 from jaxnn.training.status import Status
 

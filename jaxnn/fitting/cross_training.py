@@ -19,7 +19,7 @@ from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Key, Params
 from jaxnn.progress import progress_bar
 from jaxnn.training.calls import train_population
-from jaxnn.training.data import CLASSIFYING
+from jaxnn.training.logits import CLASSIFYING
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs, train_further

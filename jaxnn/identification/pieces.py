@@ -98,9 +98,9 @@ class Pieces:
         counted = self.counted & ~measured
 
         def problem(mask: np.ndarray) -> Problem:
-            return Problem(
-                net, x, self.y.astype(dtype), weight=(mask / max(1, mask.sum())).astype(dtype)
-            )
+            weight = (mask / max(1, mask.sum())).astype(dtype)
+            # Second-order steps mask the padding themselves.
+            return Problem(net, x, self.y.astype(dtype), weight=weight, padded=False)
 
         reserved = False if self.origin is None or folds != FOLDS else self.origin == fold
         return problem(counted & ~(held | reserved)), problem(counted & held)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jaxnn.checks import whole_number
-from jaxnn.devices import chosen_device
 from jaxnn.models.intervals import ErrorSample, half_width_ahead
 from jaxnn.models.model import Model
 from jaxnn.models.recordings import refuse_swapped, require_adjoining
@@ -96,15 +95,16 @@ class DynamicModel(Model):
 
     @property
     def _simulator(self) -> Simulator:
-        kept, device = vars(self).setdefault("_simulators", {}), chosen_device()
-        return kept.get(device) or kept.setdefault(device, self._new_simulator())
+        net, inputs, outputs = self._wiring
+        return Simulator.of(net, self._checked_params()[0], self.reach, inputs, outputs)
 
-    def _new_simulator(self) -> Simulator:
+    @functools.cached_property
+    def _wiring(self) -> tuple[Ensemble, Channels, Channels]:
         net = Ensemble(steered(self._ensemble.member), self._ensemble.size, average=False)
         standardizer = self.output_scaling and self.output_scaling.inverse()
         inputs = Channels(self.net.in_size, self._columns.names, self.input_scaling)
         outputs = Channels(self.net.out_size, self.output_names, standardizer)
-        return Simulator.of(net, self.params[0], self.reach, inputs, outputs)
+        return net, inputs, outputs
 
     def _past(self, past: Any, needed: int, u: Any = None, y: Any = None) -> np.ndarray:
         if past is None and not needed:

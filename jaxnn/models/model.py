@@ -51,10 +51,8 @@ class Model(Record):
 
     def __post_init__(self) -> None:
         check_network("net", self.net)
-        leaves = jax.tree.leaves(self.params)
-        if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            with jax.enable_x64(any(getattr(a, "dtype", None) == np.float64 for a in leaves)):
-                vars(self)["params"] = check_params(self.net, self.params)
+        if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self.params)):
+            vars(self)["params"] = self._checked_params()
 
     def __call__(self, x: Any) -> Array:
         """The outputs for numeric inputs, (..., in), in the data's units."""
@@ -102,8 +100,8 @@ class Model(Record):
         gain = (
             np.ones(z.shape[1]) if self.input_scaling is None else np.array(self.input_scaling.gain)
         )
-        with precision_of(self.params):
-            members = self.net, self._on_device, after
+        with precision_of(params := self._checked_params()):
+            members = self.net, params, after
             return sensitivity_table(*members, z, gain, self._columns, self._output_labels())
 
     def network_inputs(self, x: Any) -> np.ndarray:
@@ -139,11 +137,11 @@ class Model(Record):
 
     def _outputs(self, net: Network, z: np.ndarray, by_member: bool = False) -> np.ndarray:
         """What `net` makes of scaled inputs, in the data's units."""
-        with precision_of(self.params):
+        with precision_of(params := self._checked_params()):
             if net.is_dynamic:
-                y = np.asarray(net.simulate(self._on_device, np.atleast_2d(z))[1], np.float64)
+                y = np.asarray(net.simulate(params, np.atleast_2d(z))[1], np.float64)
             else:
-                y = map_rows(functools.partial(net.apply, self._on_device), np.atleast_2d(z))
+                y = map_rows(functools.partial(net.apply, params), np.atleast_2d(z))
         if not np.isfinite(y).all():
             raise FloatingPointError(
                 f"The output overflows at row {np.argmin(np.isfinite(y).all(axis=1))}. Check "
@@ -154,6 +152,8 @@ class Model(Record):
             y = np.moveaxis(y.reshape(*z.shape[:-1], -1, self.net.out_size), -2, 0)
         return y if self.output_scaling is None else self.output_scaling.on_host(y)
 
-    @functools.cached_property
-    def _on_device(self) -> Params:
-        return jax.device_put(self.params)
+    def _checked_params(self) -> Params:
+        """The parameters as they are now. Callers may edit them, so nothing keeps a copy."""
+        leaves = jax.tree.leaves(self.params)
+        with jax.enable_x64(any(getattr(leaf, "dtype", None) == np.float64 for leaf in leaves)):
+            return check_params(self.net, self.params)

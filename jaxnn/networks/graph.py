@@ -104,7 +104,7 @@ class Graph(Block):
         return np.array([values.get(name, 0.0) for name in self.units])
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        check_shapes("params", params, self._shapes, self)
+        params = check_shapes("params", params, self._shapes, self)
         dtype, count = float_type(params, x), len(self.units)
         a = jnp.concatenate(
             [x, state if self.is_dynamic else jnp.zeros((count, *x.shape[1:]), dtype)], dtype=dtype

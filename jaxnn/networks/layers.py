@@ -48,12 +48,12 @@ class Dense(Block):
         """n = Wp + b."""
         if isinstance(params, LoopedLayer):
             return params.net_input(p)
-        self._check("params", params)
+        params = self._check("params", params)
         n = product(params["weight"], p)
         return n + as_column(params["bias"], n) if self.bias else n
 
     def for_loop(self, params: Params, batch: tuple[int, ...]) -> Params:
-        self._check("params", params)
+        params = self._check("params", params)
         return LoopedLayer.of(params["weight"], params.get("bias"), batch)
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
@@ -70,11 +70,11 @@ class Dense(Block):
     def outline(self) -> list[str]:
         return [f"{super().outline()[0]}, {self.transfer}{'' if self.bias else ', no bias'}"]
 
-    def _check(self, what: str, params: Params) -> None:
+    def _check(self, what: str, params: Params) -> Params:
         wanted: dict[str, tuple[int, ...]] = {"weight": (self.out_size, self.in_size)}
         if self.bias:
             wanted["bias"] = (self.out_size,)
-        check_shapes(what, params, wanted, self)
+        return check_shapes(what, params, wanted, self)
 
 
 @jit_per_network

@@ -263,12 +263,15 @@ def check_params(net: Network, params: Params) -> Params:
     return structure.unflatten([leaf.astype(dtype) for leaf in leaves])
 
 
-def check_shapes(what: str, params: Params, wanted: Mapping[str, Any], block: Network) -> None:
-    """Refuse a primitive's parameters unless they are a dict with the `wanted` shapes."""
-    is_dict = isinstance(params, dict)
-    found = {k: jnp.shape(v) for k, v in params.items()} if is_dict else type(params).__name__
+def check_shapes(what: str, params: Params, wanted: Mapping[str, Any], block: Network) -> Params:
+    """A primitive's parameters as arrays, if they are a dict with the `wanted` shapes."""
+    found: Any = type(params).__name__
+    if isinstance(params, dict):
+        params = {name: jnp.asarray(value) for name, value in params.items()}
+        found = {name: value.shape for name, value in params.items()}
     if found != wanted:
         raise ValueError(f"{what} for {block.outline()[0]} must be {wanted}, got {found}.")
+    return params
 
 
 def state_columns(net: Network, state: State, batch: tuple[int, ...], dtype: Any) -> State:

@@ -38,7 +38,7 @@ class Radial(Block):
 
     def step(self, params: Params, state: State, p: Array) -> tuple[State, Array]:
         shapes = {"centre": (self.out_size, self.in_size), "width": (self.out_size,)}
-        check_shapes("params", params, shapes, self)
+        params = check_shapes("params", params, shapes, self)
         squares = squared_distances(params["centre"], p)
         return state, jnp.exp(-squares / (2 * as_column(params["width"], squares) ** 2))
 

@@ -108,8 +108,9 @@ def train_many(
     """Train a member for each initializer, combination of swept settings, and seed, in that order.
 
     With `k = jax.random.fold_in(key, seed)`, a member equals, up to rounding,
-    `train(net, net.init(k, initializer), x, y, key=k, ...)`. So members that share a seed share
-    their base random numbers and their batches. The remaining arguments are those of `train`.
+    `train(net, net.init(k, initializer, inputs=x), x, y, key=k, ...)`, where `inputs` holds the
+    samples that count. So members that share a seed share their base random numbers and their
+    batches. The remaining arguments are those of `train`.
 
     Args:
         net: The network.
@@ -135,7 +136,8 @@ def train_many(
         warmup=warmup,
         truncate=truncate,
     )
-    runs = train_population(job, as_trainer(trainer), initializers, sweep, seeds, key, progress)
+    trainer = as_trainer(trainer)
+    runs = train_population(job, trainer, initializers, sweep, seeds, key, progress, net=net)
     return runs._announced()
 
 
@@ -148,10 +150,12 @@ def train_population(
     key: Key = 0,
     progress: bool = False,
     folds: Sequence[tuple[Problem, Problem | None]] | None = None,
+    net: Network | None = None,
 ) -> Runs:
     """`train_many` for a job that is already built.
 
     `folds` gives each seed its own training and validation data, shaped like the job's.
+    `net` is the network to draw for, if the job's has lost a final squashing.
     """
     arms, variants = named_initializers(initializers), swept_trainers(trainer, sweep)
     listed = check_seeds(seeds)
@@ -160,7 +164,10 @@ def train_population(
     trainers = stack_trainers(variants, variant, job)
 
     numbers = np.array(listed, np.int64)
-    draws = [draw_members(job.problem, each, key, numbers) for each in arms.values()]
+    draws = [
+        draw_members(net or job.problem.net, job.problem, each, key, numbers)
+        for each in arms.values()
+    ]
     draws = [draw for draw in draws for _ in variants]
     params, key_data = jax.tree.map(_end_to_end, *draws)
     del draws

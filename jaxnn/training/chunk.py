@@ -12,10 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnn.numerics import Params, default_float
+from jaxnn.numerics import Params
+from jaxnn.programs import program
 from jaxnn.training import loop
 from jaxnn.training.loop import Job, LoopState
 from jaxnn.training.status import Status
+from jaxnn.training.stored_keys import store_keys, vmap_changes_draws
 from jaxnn.training.trainer import Trainer
 
 LONGEST_CHUNK = 512  # Epochs. The history buffer has this length, whatever the epoch limit.
@@ -63,21 +65,16 @@ def advance_tile(shared: tuple[Job, Array], tile: tuple[Any, Trainer, LoopState]
 
 def new_states(job: Job, trainers: Trainer, params: Params, order_seeds: np.ndarray) -> LoopState:
     """States at epoch 0, whose other entries `advance_tile` will fill in."""
-    shared, members = jax.tree.leaves(job), jax.tree.leaves((trainers, params))
-    kinds = [(np.shape(leaf), np.result_type(leaf)) for leaf in shared]
-    kinds += [(leaf.shape[1:], leaf.dtype) for leaf in members]
-    structure = jax.tree.structure((job, trainers, params))
-    shapes = _state_shapes(structure, tuple(kinds), default_float())
+    first = job, *jax.tree.map(lambda leaf: leaf[0], (trainers, params))
+    shapes = program(_starter, jax.tree.structure(first)).eval_shape(*first)
     count = len(order_seeds)
     blank = jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape), leaf.dtype), shapes)
     blank.status[:] = Status.RUNNING.code
     return blank._replace(params=params, order_seed=order_seeds)
 
 
-@functools.lru_cache(maxsize=64)
-def _state_shapes(structure: Any, kinds: tuple[Any, ...], precision: Any) -> LoopState:
-    leaves = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(t)) for shape, t in kinds]
-    return jax.eval_shape(functools.partial(loop.start), *structure.unflatten(leaves))
+def _starter(structure: Any) -> Any:
+    return jax.jit(lambda job, trainer, params: store_keys(loop.start(job, trainer, params)))
 
 
 def _each_member(function: Any, job: Job, own_data: Any, *members: Any) -> Any:
@@ -87,6 +84,8 @@ def _each_member(function: Any, job: Job, own_data: Any, *members: Any) -> Any:
         problem, validation = own_data or (job.problem, job.validation)
         return function(job.replace(problem=problem, validation=validation), *member)
 
+    if vmap_changes_draws(members):
+        return lax.map(lambda member: one(*member), (own_data, *members))
     if len(jax.tree.leaves(members)[0]) > 1:
         return jax.vmap(one)(own_data, *members)
     # Without vmap, a lone member keeps its real branches and loops.
@@ -100,5 +99,5 @@ def _start_if_new(job: Job, trainer: Trainer, state: LoopState) -> LoopState:
 
 
 def _assess(job: Job, trainer: Trainer, state: LoopState) -> dict[str, Array]:
-    report = trainer.report(state.kept, state.trainer_state, job.problem)
+    report = trainer.report(state.kept, (state.best or state).trainer_state, job.problem)
     return {"loss": job.problem.evaluate(state.kept), **report}

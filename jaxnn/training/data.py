@@ -1,11 +1,10 @@
 """From the caller's arrays, lists and frames to a checked `Problem`."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
-from jaxnn import losses, transfer
+from jaxnn import losses
 from jaxnn.checks import (
     column_names,
     finite_array,
@@ -16,15 +15,9 @@ from jaxnn.checks import (
 )
 from jaxnn.losses import Loss, LossLike, as_loss
 from jaxnn.models.recordings import holds_records
-from jaxnn.networks.combinators import Chain
-from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.graph import Graph
-from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.protocol import Network
-from jaxnn.networks.radial import Radial
+from jaxnn.training.logits import CLASSIFYING, on_logits
 from jaxnn.training.problem import Problem
-
-CLASSIFYING = (losses.cross_entropy, losses.binary_cross_entropy)
 
 
 def make_problem(
@@ -54,7 +47,11 @@ def make_problem(
     if not weight.any():
         raise ValueError(f"No sample of {x_name} counts. Lower warmup, or give one some weight.")
     shares = None if weight.min() == weight.max() else (weight / weight.sum()).astype(dtype)
-    inputs, targets = narrowed(x_name, inputs, dtype), narrowed(y_name, targets, dtype)
+    # These are copies, so the caller is free to change the originals. A row that does not count
+    # gives way to one that does, since an overflow in it would still reach the gradient.
+    counts = weight.reshape(len(weight), -1).any(axis=1)
+    rows = np.where(counts, np.arange(len(counts)), counts.argmax())
+    inputs, targets = narrowed(x_name, inputs[rows], dtype), narrowed(y_name, targets[rows], dtype)
     return Problem(net, inputs, targets, loss, shares, truncate=truncate)
 
 
@@ -65,42 +62,6 @@ def in_order_of(name: str, data: Any, reference: Any) -> Any:
     if names and isinstance(data, list | tuple):
         return [match_columns(f"{name}[{index}]", each, names) for index, each in enumerate(data)]
     return match_columns(name, data, names)
-
-
-def on_logits(net: Network, loss: Loss) -> tuple[Network, Loss]:
-    """Cross-entropy squashes the outputs itself, so take a final softmax or logsig off `net`."""
-    if loss not in CLASSIFYING:
-        return net, loss
-    if isinstance(net, Chain):
-        last, loss = on_logits(net.blocks[-1], loss)
-        return Chain([*net.blocks[:-1], last]), loss
-    if not _squashes(net):
-        return net, loss
-    if not isinstance(net, Dense | Activation):
-        raise ValueError(
-            f"{loss.name} needs logits, but the outputs of {net.outline()[0]} pass a transfer "
-            "function. Make them linear, or train with loss='mse'."
-        )
-    if net.transfer == transfer.logsig:
-        loss = losses.binary_cross_entropy
-    elif (net.transfer, loss) != (transfer.softmax, losses.cross_entropy) or net.out_size == 1:
-        raise ValueError(
-            f"{loss.name} does not suit a last layer {net.outline()[0]}. Make its output "
-            "linear or logsig, or softmax over two or more classes."
-        )
-    return dataclasses.replace(net, transfer=transfer.purelin), loss
-
-
-def _squashes(net: Network) -> bool:
-    *_, last = net.primitives()
-    if isinstance(last, Graph):
-        at_outputs = [f for names, f in last.activation if set(names) & set(last.outputs)]
-        return any(f != transfer.purelin for f in at_outputs)
-    if isinstance(last, Ensemble):
-        return _squashes(last.member)
-    return (
-        isinstance(last, Radial) or getattr(last, "transfer", transfer.purelin) != transfer.purelin
-    )
 
 
 def sample_weights(weights: Any, rows: int) -> np.ndarray:
@@ -119,6 +80,8 @@ def _samples(
     net: Network, loss: Loss, x: Any, y: Any, weights: Any, x_name: str, y_name: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     require_aligned(x_name, x, y_name, y)
+    require_aligned(x_name, x, "sample_weight", weights)
+    require_aligned(y_name, y, "sample_weight", weights)
     targets = _targets(y_name, y, net, loss)
     no_input = x is None and net.in_size == 0
     inputs = np.zeros((len(targets), 0)) if no_input else _table(x_name, x, net.in_size, "takes")

@@ -46,11 +46,16 @@ class Job(Record):
 
 
 class Best(NamedTuple):
-    """The parameters with the lowest validation loss so far."""
+    """The parameters with the lowest validation loss so far.
+
+    Attributes:
+        trainer_state: That of the same epoch, if the trainer makes a report from it.
+    """
 
     params: Params
     loss: Array
     epoch: Array
+    trainer_state: Any
 
 
 class LoopState(NamedTuple):
@@ -75,11 +80,11 @@ class LoopState(NamedTuple):
 
 def start(job: Job, trainer: Trainer, params: Params, key: Key = 0) -> LoopState:
     """The state before the first epoch. `key` sets the order of the batches."""
-    epoch = jnp.int32(0)
-    best = None if job.validation is None else Best(params, job.validation.evaluate(params), epoch)
+    epoch, trainer_state = jnp.int32(0), trainer.init(params, job.problem)
+    best = job.validation and _validated(job.validation, trainer, params, trainer_state, epoch)
     status = _verdict(job, params, best, epoch, converged=False)
     seed = order_seed(jax.random.key_data(as_key(key)))
-    return LoopState(params, trainer.init(params, job.problem), best, epoch, status, seed)
+    return LoopState(params, trainer_state, best, epoch, status, seed)
 
 
 def advance(
@@ -94,9 +99,9 @@ def one_epoch(job: Job, trainer: Trainer, state: LoopState) -> tuple[LoopState, 
     params, trainer_state, loss, converged = _pass(job, trainer, state)
     epoch, best, losses = state.epoch + 1, state.best, {"loss": loss}
     if job.validation is not None and best is not None:
-        held_out = losses["validation_loss"] = job.validation.evaluate(params)
-        improved = (held_out < best.loss) | jnp.isnan(best.loss)
-        best = where(improved, Best(params, held_out, epoch), best)
+        latest = _validated(job.validation, trainer, params, trainer_state, epoch)
+        losses["validation_loss"] = latest.loss
+        best = where((latest.loss < best.loss) | jnp.isnan(best.loss), latest, best)
     status = _verdict(job, params, best, epoch, converged)
 
     # x·0 is NaN unless x is finite.
@@ -109,6 +114,13 @@ def one_epoch(job: Job, trainer: Trainer, state: LoopState) -> tuple[LoopState, 
     }
 
 
+def _validated(
+    validation: Problem, trainer: Trainer, params: Params, trainer_state: Any, epoch: Array
+) -> Best:
+    reports = type(trainer).report is not Trainer.report
+    return Best(params, validation.evaluate(params), epoch, trainer_state if reports else None)
+
+
 def _pass(job: Job, trainer: Trainer, state: LoopState) -> Step:
     problem = job.problem
     if job.rows_per_step == problem.rows:
@@ -117,7 +129,9 @@ def _pass(job: Job, trainer: Trainer, state: LoopState) -> Step:
     def update(so_far: Step, batch: Problem, share: Array) -> Step:
         step = trainer.step(so_far.params, so_far.state, batch)
         loss = so_far.loss + share * step.loss
-        return step._replace(loss=loss, converged=so_far.converged & step.converged)
+        return _typed_like(
+            step._replace(loss=loss, converged=so_far.converged & step.converged), so_far
+        )
 
     first = Step(state.params, state.trainer_state, jnp.zeros((), problem.dtype), jnp.bool(True))
     order = shuffled(state.order_seed, state.epoch, problem.rows)
@@ -140,4 +154,10 @@ def _verdict(job: Job, params: Params, best: Best | None, epoch: Array, converge
 
 def where(condition: Array, new: Any, old: Any) -> Any:
     """`jnp.where` for two trees, in the types of the `old` one."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b).astype(b.dtype), new, old)
+    chosen = jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
+    return _typed_like(chosen, old)
+
+
+def _typed_like(new: Any, old: Any) -> Any:
+    """A loop's carry must keep its types, which not every optimizer minds."""
+    return jax.tree.map(lambda a, b: jnp.asarray(a, jnp.result_type(b)), new, old)

@@ -17,6 +17,7 @@ from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Key, Params, as_key
 from jaxnn.records import STATIC, Record
 from jaxnn.training.problem import Problem
+from jaxnn.training.stored_keys import store_keys, vmap_changes_draws
 from jaxnn.training.tiles import Tiling
 from jaxnn.training.trainer import Trainer
 
@@ -74,20 +75,20 @@ def _draw(shared: _Draw, seeds: Array) -> tuple[Params, Array]:
         key = member_key(shared.key, seed)
         return shared.net.init(key, shared.initializer), jax.random.key_data(key)
 
-    return jax.vmap(one)(seeds)
+    return jax.lax.map(one, seeds) if vmap_changes_draws(shared.key) else jax.vmap(one)(seeds)
 
 
 def draw_members(
-    problem: Problem, initializer: Initializer, key: Key, seeds: np.ndarray
+    net: Network, problem: Problem, initializer: Initializer, key: Key, seeds: np.ndarray
 ) -> tuple[Params, np.ndarray]:
     """Each seed's starting parameters, and the data of its key."""
-    net, numbers = problem.net, problem.net.parameter_count + 1
+    numbers = net.parameter_count + 1
     adapts = any(getattr(part, "uses_inputs", False) for part in (initializer, *net.primitives()))
     if adapts and initializer.inputs is None:
         initializer = initializer.replace(inputs=problem.input_rows())
         numbers += len(initializer.inputs) * math.isqrt(numbers)
     _refuse_other_randomness(net, initializer)
-    draw = _Draw(net, initializer, as_key(key))
+    draw = jax.device_get(store_keys(_Draw(net, initializer, as_key(key))))
     tiling = Tiling.plan(len(seeds), numbers, brief=True)
     params, key_data = tiling.map(_draw, draw, seeds.astype(np.uint32))
     params = jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params)

@@ -9,6 +9,7 @@ import numpy as np
 from jaxnn import hosts
 from jaxnn.numerics import Params, as_index
 from jaxnn.training.chunk import new_states
+from jaxnn.training.gradient import ready_for_tracing
 from jaxnn.training.loop import Job, LoopState
 from jaxnn.training.order import order_seed
 from jaxnn.training.status import Status
@@ -115,6 +116,7 @@ def stack_trainers(trainers: list[Trainer], which: np.ndarray, job: Job) -> Trai
     """One trainer whose numbers are arrays: member i has those of `trainers[which[i]]`."""
     for trainer in trainers:
         trainer.check(job.problem, job.rows_per_step)
+    trainers = ready_for_tracing(trainers, job.problem.net)
     return jax.tree.map(lambda *values: np.array(values, job.problem.x.dtype)[which], *trainers)
 
 

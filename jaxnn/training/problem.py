@@ -9,10 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnn.losses import Loss, mse
-from jaxnn.networks.protocol import Network, State, state_columns
+from jaxnn.losses import Loss, as_loss, mse
+from jaxnn.networks.dynamics import TappedDelay
+from jaxnn.networks.protocol import Block, Network, State, state_columns
 from jaxnn.numerics import Params, as_column, float_type
 from jaxnn.records import STATIC, Record
+from jaxnn.training.logits import on_logits
 
 _SAMPLES_AT_ONCE = 2048
 
@@ -21,12 +23,14 @@ class Problem(Record):
     """A network, data and a loss. A row is one example, or one record of a dynamic network.
 
     Attributes:
+        loss: As in `train`. Under cross-entropy, `net` loses a final softmax or logsig.
         x: Inputs, (rows, in) or (rows, T, in).
         y: Targets, (rows, out) or (rows, T, out).
         weight: Each sample's share of the cost, (rows,) or (rows, T), adding up to 1. Zeros mask
             padding and warm-up steps. None gives equal shares.
         state: Each record's starting state, as `simulate` returns it. None is the initial state.
         truncate: Gradients flow back within stretches of this many ticks, and no further.
+        padded: Whether a record ends before the last tick. By default `weight` tells.
     """
 
     net: Network = field(metadata=STATIC)
@@ -36,6 +40,15 @@ class Problem(Record):
     weight: Any = None
     state: State = None
     truncate: int | None = field(default=None, metadata=STATIC)
+    padded: bool | None = field(default=None, metadata=STATIC)
+
+    def __post_init__(self) -> None:
+        net, loss = on_logits(self.net, as_loss(self.loss))
+        vars(self).update(net=net, loss=loss)
+        if self.padded is None:
+            traced = isinstance(self.weight, jax.core.Tracer)
+            ends_early = np.ndim(self.weight) == 2 and (traced or not np.all(self.weight[:, -1]))
+            vars(self).update(padded=ends_early)
 
     @property
     def rows(self) -> int:
@@ -85,8 +98,12 @@ class Problem(Record):
         return jnp.concatenate(y)[: self.ticks].swapaxes(0, 1)
 
     def cost(self, params: Params) -> Array:
-        """The mean loss."""
-        return self.cost_of(self.outputs(params))
+        """The mean loss, with a gradient that nothing in the padding reaches."""
+        if not self.padded or not _may_overflow(self.net):
+            return self.cost_of(self.outputs(params))
+        ended = lax.cummax(self.weight, axis=1, reverse=True) == 0
+        x = jnp.concatenate([self.x, ended[..., None]], axis=2, dtype=self.dtype)
+        return self.cost_of(self.replace(net=_AtRestOnceEnded(self.net), x=x).outputs(params))
 
     def cost_of(self, outputs: Any) -> Array:
         """The mean loss of these outputs, held as columns."""
@@ -97,12 +114,12 @@ class Problem(Record):
             return jnp.mean(self.loss.per_example(outputs, targets))
         # A weight of zero alone would not keep a masked NaN out of the cost or its gradient.
         counted = self.weight.T > 0
-        losses = self.loss.per_example(outputs, jnp.where(counted, targets, 0))
+        losses = self.loss.per_example(jnp.where(counted[None], outputs, 0), targets)
         return jnp.sum(jnp.where(counted, self.weight.T * losses, 0))
 
     def evaluate(self, params: Params) -> Array:
         """`cost`, in memory that does not grow with the number of rows."""
-        return self.average(lambda part: part.cost(params), self.rows_at_once)
+        return self.average(lambda part: part.cost_of(part.outputs(params)), self.rows_at_once)
 
     def average(self, function: Callable[[Self], Any], most_rows: int) -> Any:
         """`function(self)` for a function that is a mean over rows, computed part by part."""
@@ -157,3 +174,34 @@ class Problem(Record):
             if self.weight is None
             else x[np.asarray(self.weight) > 0]
         )
+
+
+class _AtRestOnceEnded(Block):
+    """`net` with one more input, which is 1 after the end of a record, and then resets the state.
+
+    An unstable loop would overflow in a long padding, and its gradient would be 0·∞ = NaN.
+    """
+
+    net: Network
+
+    def __post_init__(self) -> None:
+        self._normalize(in_size=self.net.in_size + 1, out_size=self.net.out_size)
+
+    def initial_state(self) -> State:
+        return self.net.initial_state()
+
+    def for_loop(self, params: Params, batch: tuple[int, ...]) -> Params:
+        return self.net.for_loop(params, batch)
+
+    def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
+        def reset(now: Array, rest: Array) -> Array:
+            return jnp.where(jnp.broadcast_to(x[-1] > 0, now.shape), rest, now)
+
+        rest = state_columns(self.net, None, x.shape[1:], x.dtype)
+        return self.net.step_columns(params, jax.tree.map(reset, state, rest), x[:-1])
+
+
+def _may_overflow(net: Network) -> bool:
+    """Whether its state can grow for ever. That of delay lines outside a loop cannot."""
+    memories = (block for block in net.primitives() if block.is_dynamic)
+    return getattr(net, "has_loop", False) or not all(isinstance(m, TappedDelay) for m in memories)

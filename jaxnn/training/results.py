@@ -12,10 +12,11 @@ from jaxnn.networks.protocol import Network
 from jaxnn.numerics import Params, precision_of, same_structure
 from jaxnn.programs import jit_per_network
 from jaxnn.training.driver import drive
-from jaxnn.training.gradient import TrainerLike, as_trainer
+from jaxnn.training.gradient import TrainerLike, as_trainer, without_branches
 from jaxnn.training.loop import NEVER
 from jaxnn.training.population import Population, stack_trainers
 from jaxnn.training.status import Status
+from jaxnn.training.stored_keys import restore_keys
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,8 +36,8 @@ class _Result:
         return result
 
     def __getstate__(self) -> dict[str, Any]:
-        # The cached `params` are JAX arrays, which may come back in another precision.
-        return {name: value for name, value in vars(self).items() if name != "params"}
+        """Without the cached views: JAX arrays may come back in another precision."""
+        return {name: vars(self)[name] for name in ("_population", "_labels", "interrupted")}
 
     def _announced(self) -> Self:
         if self.interrupted:
@@ -44,8 +45,11 @@ class _Result:
         return self
 
     def _view(self, values: Any) -> Any:
-        """Arrays with a member axis, as this kind of result shows them."""
-        return values
+        """Arrays with a member axis, as this kind of result shows them.
+
+        They are copies, so that nothing which the caller does to them changes a resumed run.
+        """
+        return jax.tree.map(lambda leaf: leaf.copy(), values)
 
     @functools.cached_property
     def params(self) -> Params:
@@ -54,33 +58,33 @@ class _Result:
         with precision_of(problem.x):
             return _on_device(problem.net, self._view(self._population.state.kept))
 
-    @property
+    @functools.cached_property
     def last_params(self) -> Params:
         """The parameters after the last epoch, whether or not it was the best."""
         return self._view(self._population.host_state().params)
 
-    @property
+    @functools.cached_property
     def history(self) -> dict[str, np.ndarray]:
         """For each epoch, the "loss" met during it and the "validation_loss" after it."""
         return self._view(self._population.whole_history())
 
-    @property
+    @functools.cached_property
     def loss(self) -> Any:
         """The training loss of `params`."""
         return self._view(self._population.details["loss"])
 
-    @property
+    @functools.cached_property
     def validation_loss(self) -> Any:
         """The validation loss of `params`; None without validation."""
         best = self._population.state.best
         return None if best is None else self._view(best.loss)
 
-    @property
+    @functools.cached_property
     def epochs(self) -> Any:
         """The number of epochs trained."""
         return self._view(self._population.state.epoch)
 
-    @property
+    @functools.cached_property
     def best_epoch(self) -> Any:
         """The epoch that gave `params`. Epoch 0 is the start."""
         best = self._population.state.best
@@ -91,12 +95,12 @@ class _Result:
         """Why training stopped, as a `Status`."""
         return self._view(np.array(list(Status), object)[self._population.state.status])
 
-    @property
+    @functools.cached_property
     def trainer_state(self) -> Any:
         """The trainer's state after the last epoch, such as Adam's moments."""
-        return self._view(self._population.host_state().trainer_state)
+        return restore_keys(self._view(self._population.host_state().trainer_state))
 
-    @property
+    @functools.cached_property
     def details(self) -> dict[str, Any]:
         """What the trainer reports, such as the effective number of parameters."""
         return self._view({k: v for k, v in self._population.details.items() if k != "loss"})
@@ -131,7 +135,7 @@ class _Result:
             reopened.append(Status.GOAL)
         if trainer is not None:
             trainers = stack_trainers([as_trainer(trainer)], np.zeros(len(population), int), job)
-            if not same_structure(trainers, population.trainers):
+            if not same_structure(*map(without_branches, (trainers, population.trainers))):
                 raise ValueError(
                     "trainer may differ from the first one only in its numbers. For another "
                     "kind, call train again with these params."
@@ -147,11 +151,12 @@ class Run(_Result):
     """One trained network."""
 
     def _view(self, values: Any) -> Any:
-        return jax.tree.map(lambda leaf: leaf[0] if leaf.ndim > 1 else leaf.item(0), values)
+        return jax.tree.map(lambda leaf: leaf[0].copy() if leaf.ndim > 1 else leaf.item(0), values)
 
-    @property
+    @functools.cached_property
     def history(self) -> dict[str, np.ndarray]:
-        return {name: values[: self.epochs] for name, values in super().history.items()}
+        whole = self._view(self._population.whole_history())
+        return {name: values[: self.epochs] for name, values in whole.items()}
 
     def __repr__(self) -> str:
         losses = f"loss {self.loss:.4g}"
@@ -190,7 +195,9 @@ class Runs(_Result):
         columns["loss"] = self.loss
         if self.validation_loss is not None:
             columns |= {"validation_loss": self.validation_loss, "best_epoch": self.best_epoch}
-        return pd.DataFrame(columns | self.details).rename_axis("member")
+        for name, values in self.details.items():
+            columns[name] = list(values) if values.ndim > 1 else values
+        return pd.DataFrame(columns).rename_axis("member")
 
     def __repr__(self) -> str:
         ends = zip(*np.unique(self.status.astype(str), return_counts=True), strict=True)

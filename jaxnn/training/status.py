@@ -32,6 +32,9 @@ _REASONS = {
     Status.GOAL: "the loss reached the goal",
     Status.EARLY_STOP: "the validation loss stopped improving",
     Status.CONVERGED: "it converged: no further step improves the fit",
-    Status.DIVERGED: "the loss or a weight overflowed; lower the learning rate or scale the data",
+    Status.DIVERGED: (
+        "the loss, a weight or a derivative was not finite; lower the learning rate or scale the "
+        "data"
+    ),
     Status.INTERRUPTED: "it was interrupted; resume() goes on",
 }

@@ -5,9 +5,10 @@ many small operations use one core. Tiles that fit the cache, run from a thread 
 avoid both. On an accelerator the tiles are large, and only keep the work within its memory.
 """
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -20,6 +21,7 @@ from jaxnn import hosts
 from jaxnn.devices import chosen_device, local_devices
 from jaxnn.numerics import as_index, default_float, round_up
 from jaxnn.programs import program
+from jaxnn.training.stored_keys import restore_keys, store_keys
 
 _OnTile: TypeAlias = Callable[[Any, Any], Any]
 _Collect: TypeAlias = Callable[[np.ndarray, Any], None]
@@ -29,6 +31,7 @@ _CPU_TILE_MEMBERS = 256
 _FEW_MEMBERS = 8
 _LARGE_TILE = 256  # Only an accelerator gets more members at once.
 _SMALL = 2**19
+_ASSUMED_MEMORY = 2**32  # Bytes, on a device that does not tell.
 _ROOM_IN_USE, _ROOM_IN_PASSING = 32, 2  # On an accelerator, for gradients and copies.
 
 
@@ -41,6 +44,13 @@ _CPU_RUN_FAST = {
 _CPU_COMPILE_FAST = {"xla_backend_optimization_level": 1}
 # Trying out kernels for each product would take most of the time of compiling.
 _GPU_OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+
+
+@contextlib.contextmanager
+def _own_settings() -> Iterator[None]:
+    """The tiles have their own mesh, and NaN is their word for a run that has stopped."""
+    with jax.set_mesh(None), jax.debug_nans(False), jax.debug_infs(False):  # type: ignore[arg-type]
+        yield
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,8 @@ class Tiling:
             fitting = min(_CPU_TILE_NUMBERS // numbers_each, _CPU_TILE_MEMBERS)
             largest = 1 << max(0, fitting.bit_length() - 1)
         else:
-            room = devices[0].memory_stats()["bytes_limit"] // default_float().itemsize
+            memory = (devices[0].memory_stats() or {}).get("bytes_limit") or _ASSUMED_MEMORY
+            room = memory // default_float().itemsize
             numbers_each = _ROOM_IN_USE * numbers_each + _ROOM_IN_PASSING * in_passing
             threads, largest = 1, max(1, room // numbers_each)
         size = _even_size(-(-members // (threads * len(devices))), largest)
@@ -87,6 +98,7 @@ class Tiling:
         alone = len(self.devices) == jax.process_count() == 1
         return alone and self.size == members > _LARGE_TILE
 
+    @_own_settings()
     def share(self, tree: Any) -> Any:
         """Put what all members share on every device."""
         if len(self.devices) == 1:
@@ -94,6 +106,7 @@ class Tiling:
             return jax.tree.map(lambda a: jax.device_put(a) if np.size(a) > _SMALL else a, tree)
         return jax.device_put(tree, NamedSharding(_mesh(self.devices), PartitionSpec()))
 
+    @_own_settings()
     def run(
         self, function: _OnTile, shared: Any, members: Any, rows: np.ndarray, collect: _Collect
     ) -> None:
@@ -110,6 +123,7 @@ class Tiling:
         everything = hosts.gather(_joined(self._run_here, function, shared, own))
         collect(rows, jax.tree.map(lambda leaf: leaf[: len(rows)], everything))
 
+    @_own_settings()
     def call(self, function: _OnTile, shared: Any, members: Any) -> Any:
         """`function(shared, members)` for members that it `holds`, left on the device."""
         return self._program(function, shared, members)(shared, members)
@@ -127,29 +141,37 @@ class Tiling:
         compiled, x64 = self._program(function, shared, members), default_float() == np.float64
         chosen = chosen_device()
 
-        def launch(tile: np.ndarray) -> Any:
+        def arguments(tile: np.ndarray) -> tuple[Any, Any]:
             full = as_index(tile if len(tile) == self.size else np.resize(tile, self.size))
-            return compiled(shared, jax.tree.map(lambda leaf: leaf[full], members))
+            return shared, jax.tree.map(lambda leaf: leaf[full], members)
 
         def finish(tile: np.ndarray, result: Any = None) -> None:
             if result is None:
-                with jax.enable_x64(x64), jax.default_device(chosen):  # Both are local to a thread.
-                    result = launch(tile)
+                with (
+                    _own_settings(),
+                    jax.enable_x64(x64),
+                    jax.default_device(chosen),
+                    jax.disable_jit(False),
+                ):
+                    result = compiled(*arguments(tile))
             if self.devices[0].platform != "cpu":
                 result = jax.device_get(result)  # Starts all the copies before it waits for one.
             collect(tile, jax.tree.map(lambda leaf: np.asarray(leaf)[: len(tile)], result))
 
         first, *others = (rows[i : i + self.size] for i in range(0, len(rows), self.size))
-        result = launch(first)  # Compiles here, once, instead of in every thread.
         if not others:
+            result = compiled(*arguments(first))
             try:
                 return finish(first, result)
             except KeyboardInterrupt:
                 finish(first, result)
                 raise
+        # JAX's settings are local to a thread, so only this one may trace the program.
+        with jax.disable_jit(False):
+            compiled = compiled.lower(*arguments(first)).compile()
         pool = ThreadPoolExecutor(self.threads)
         try:
-            tasks = [pool.submit(finish, first, result), *(pool.submit(finish, t) for t in others)]
+            tasks = [pool.submit(finish, tile) for tile in (first, *others)]
             for task in tasks:
                 task.result()
         finally:
@@ -206,7 +228,10 @@ def _mesh(devices: tuple[Any, ...]) -> Mesh:
 
 
 def _compile(function: _OnTile, tiling: Tiling, arguments: Hashable) -> Any:
-    own: Any = functools.partial(function)
+    @functools.wraps(function)
+    def own(shared: Any, tile: Any) -> Any:
+        return store_keys(function(*restore_keys((shared, tile))))
+
     if len(tiling.devices) > 1:
         # Members never meet, so shard_map needs no collectives; automatic sharding would add some.
         split, mesh = PartitionSpec("members"), _mesh(tiling.devices)
@@ -214,4 +239,17 @@ def _compile(function: _OnTile, tiling: Tiling, arguments: Hashable) -> Any:
             own, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
         )
     options = {"cpu": _CPU_COMPILE_FAST if tiling.brief else _CPU_RUN_FAST, "gpu": _GPU_OPTIONS}
-    return jax.jit(own, compiler_options=options.get(tiling.devices[0].platform))
+    device = tiling.devices[0]
+    wanted = options.get(device.platform, {}).items()
+    return jax.jit(own, compiler_options=dict(each for each in wanted if _is_known(device, *each)))
+
+
+@functools.cache
+def _is_known(device: Any, option: str, value: Any) -> bool:
+    """XLA's options come and go between releases, and none of ours is essential."""
+    try:
+        with jax.default_device(device):
+            jax.jit(lambda: (), compiler_options={option: value}).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True

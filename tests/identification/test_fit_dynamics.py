@@ -268,3 +268,11 @@ def test_pieces_count_every_tick_once_and_never_cross_records():
         np.sort(counted, axis=0), np.concatenate([y[5:] for _, y in records])
     )
     assert np.abs(np.diff(pieces.y, axis=1)).max() == 1
+
+
+def test_a_simulator_runs_on_its_present_weights(model):
+    edited = jax.tree.map(np.copy, model)
+    assert edited.free_run(U, past=PAST).std(axis=0).min() > 0.1
+    for leaf in jax.tree.leaves(edited.params):
+        leaf *= 0
+    assert edited.free_run(U, past=PAST).std(axis=0).max() < 1e-9

@@ -59,3 +59,13 @@ def test_all_its_weights_train_further():
 def test_errors_name_the_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_model_answers_from_its_present_weights():
+    model = jaxnn.neuron([1, 1], 0, "linear")
+    assert model.predict([1, 1]) == 2
+    model.params[0]["bias"] = [10]
+    assert model.predict([1, 1]) == 12
+    model.params[0]["weight"][0, 0] = 5
+    assert model.predict([1, 1]) == model([1, 1]) == 16
+    assert_allclose(model.sensitivities(X).slope, [5, 1])

@@ -158,3 +158,10 @@ def test_a_tiny_network_on_many_rows_and_its_gradient():
     assert_allclose(NET.apply(PARAMS, x)[-6:], by_hand(PARAMS, X), atol=1e-6)
     gradient = jax.jit(jax.grad(lambda params, x: NET.apply(params, x).mean()))
     chex.assert_trees_all_close(gradient(PARAMS, x), gradient(PARAMS, X), rtol=1e-3, atol=1e-6)
+
+
+def test_parameters_may_be_nested_lists():
+    params = {"weight": [[1, 2]], "bias": [0.5]}
+    assert jaxnn.Dense(2, 1).apply(params, [1.0, 1.0]) == 3.5
+    loop = jaxnn.feedback(jaxnn.Dense(2, 1), jaxnn.delay(1))
+    assert loop.simulate([params], [[1], [1]])[1].ravel().tolist() == [1.5, 4.5]

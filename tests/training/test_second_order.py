@@ -146,3 +146,41 @@ def test_it_reaches_nists_certified_sum_from_both_starts(name, shared_data, floa
     assert [nist.with_jaxnn(net, x, y, each) for each in starts] == pytest.approx(
         [certified] * 2, rel=1e-6
     )
+
+
+@pytest.mark.parametrize("trainer", [LM(), BR()], ids=["lm", "bayesian"])
+def test_an_infinite_jacobian_is_divergence(trainer):
+    net = jaxnn.mlp([2, 2, 1], jnp.cbrt)  # Infinitely steep at the row (0, 0).
+    run = jaxnn.train(net, net.init(0), *jaxnn.tasks.xor(), trainer=trainer)
+    assert run.status == "diverged"
+    chex.assert_trees_all_equal(run.params, net.init(0))
+
+
+@pytest.mark.parametrize(("scale", "damping"), [(1, 1e20), (1e-8, 1e-3)])
+def test_damping_too_strong_to_show_a_gain_is_not_convergence(scale, damping):
+    run = jaxnn.train(LINEAR, LINEAR.init(0), scale * X, Y, trainer=LM(damping=damping))
+    assert run.status == "converged"
+    assert run.loss == pytest.approx(np.linalg.lstsq(DESIGN, Y)[1][0] / 60, rel=1e-4)
+
+
+def test_with_validation_the_report_is_that_of_the_kept_epoch(float64):
+    net, (x, y) = jaxnn.mlp([1, 8, 1]), jaxnn.tasks.sine(30, periods=2, noise=0.1)
+    early = net.apply(jaxnn.train(net, net.init(0), x, y, trainer=BR(), epochs=14).params, x)
+    run = jaxnn.train(net, net.init(0), x, y, trainer=BR(), validation=(x, early))
+    assert run.best_epoch == 14 < run.epochs
+    short = jaxnn.train(net, net.init(0), x, y, trainer=BR(), epochs=14)
+    assert run.details == pytest.approx(short.details)
+
+
+def test_the_noise_is_estimated_even_during_the_burn_in():
+    run = jaxnn.train(LINEAR, LINEAR.init(0), X, Y, trainer=BR(), epochs=3)
+    unbiased = np.sqrt(np.linalg.lstsq(DESIGN, Y)[1][0] / (60 - 5))
+    assert run.details["noise_std"] == pytest.approx(unbiased, rel=0.01)
+
+
+def test_it_converges_only_once_every_prior_has_settled(float64):
+    run = jaxnn.train(LINEAR, LINEAR.init(0), X, Y, trainer=BR("input", tolerance=0.1))
+    assert run.status == "converged"
+    problem = jaxnn.training.Problem(LINEAR, X, Y[:, None])
+    after = BR("input").step(run.params, run.trainer_state, problem).state
+    np.testing.assert_allclose(after.alpha, run.trainer_state.alpha, rtol=0.01)

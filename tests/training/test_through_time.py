@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import optax
 import pytest
@@ -59,3 +60,25 @@ def test_it_recovers_a_linear_system(options):
 def test_bad_records_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         jaxnn.train(NET, START, **{"x": U, "y": Y, **arguments})
+
+
+@pytest.mark.parametrize("options", [{}, {"truncate": 3}])
+def test_overflow_in_padding_changes_neither_the_loss_nor_the_gradient(options):
+    unstable = ({"weight": np.array([[0.7, 1.5]], "f")},)  # 1.5³⁰⁰ is past float32.
+    u, y = [U[1], np.zeros(300)], [Y[1], np.zeros(300)]
+    options = options | {"epochs": 1}
+    both = jaxnn.train(NET, unstable, u, y, trainer=optax.sgd(304 / 4 * 0.01), **options)
+    alone = jaxnn.train(NET, unstable, u[0], y[0], trainer=optax.sgd(0.01), **options)
+    assert both.status == "epoch_limit"
+    assert_allclose(both.params[0]["weight"], alone.params[0]["weight"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("trainer", [optax.sgd(0.1), jaxnn.LevenbergMarquardt()], ids=["sgd", "lm"])
+def test_an_own_loss_need_not_be_defined_in_the_padding(trainer):
+    def poisson(a, t):
+        return a - t * jax.numpy.log(a)
+
+    u = [1 + abs(each) for each in U]
+    run = jaxnn.train(NET, START, u, u, trainer=trainer, loss=poisson, epochs=3)
+    assert run.epochs == 3
+    assert run.loss < run.history["loss"][0]

@@ -248,3 +248,54 @@ def test_bad_input_is_named_before_anything_compiles(change, message, compilatio
     with pytest.raises((ValueError, TypeError), match=message):
         jaxnn.train(**{"net": NET, "params": START, "x": X, "y": Y} | change)
     assert not compilations
+
+
+def test_a_run_shares_no_array_with_its_caller():
+    x, y, held_x = (np.array(each, np.float32) for each in (X, Y, HELD_X))
+    options = {"batch_size": 16, "validation": (held_x, HELD_Y)}
+    whole, part = (jaxnn.train(NET, START, x, y, epochs=n, **options) for n in (6, 3))
+    views = part.last_params, part.trainer_state, part.history
+    for array in [x, y, held_x, *(leaf for leaf in jax.tree.leaves(views) if np.ndim(leaf))]:
+        array *= 0
+    resumed = part.resume(3)
+    chex.assert_trees_all_close((resumed.params, resumed.history), (whole.params, whole.history))
+
+
+def test_a_row_without_weight_may_hold_anything():
+    net, wild = jaxnn.mlp([3, 5, 1], jnp.exp), np.vstack([[1e4, -1e4, 1e4], X])
+    weighted = jaxnn.train(net, START, wild, np.r_[0, Y], sample_weight=np.arange(51) > 0, epochs=3)
+    chex.assert_trees_all_close(
+        weighted.params, jaxnn.train(net, START, X, Y, epochs=3).params, atol=1e-6
+    )
+
+
+def test_weights_in_another_order_than_the_rows_are_refused():
+    x, weight = pd.DataFrame(X), pd.Series(np.arange(50.0))
+    with pytest.raises(ValueError, match=r"sample_weight.loc\[x.index\]"):
+        jaxnn.train(NET, START, x, Y, sample_weight=weight[::-1])
+
+
+def test_a_problem_reads_its_loss_as_train_does():
+    net, labels = jaxnn.mlp([3, 2], output="softmax"), np.eye(2)[(Y > 0).astype(int)]
+    params = net.init(0)
+    expected = -np.log(np.sum(net.apply(params, X) * labels, axis=1)).mean()
+    cost = training.Problem(net, X, labels, loss="cross_entropy").cost(params)
+    assert float(cost) == pytest.approx(expected, rel=1e-5)
+
+
+def test_an_own_trainer_may_keep_a_key_and_report_a_vector():
+    class RandomWalk(training.Trainer):
+        def init(self, params, problem):
+            return jax.random.key(1)
+
+        def step(self, params, key, batch):
+            return training.Step(params, jax.random.fold_in(key, 0), batch.cost(params))
+
+        def report(self, params, key, problem):
+            return {"bias": params[0]["bias"], "draw": jax.random.uniform(key)}
+
+    options = {"seeds": 2, "epochs": 1, "initializers": "nielsen"}
+    runs = jaxnn.train_many(NET, X, Y, trainer=RandomWalk(), **options)
+    frame = runs.to_frame()
+    np.testing.assert_array_equal(np.stack(frame.bias), runs.params[0]["bias"])
+    assert (frame.draw == float(jax.random.uniform(jax.random.fold_in(jax.random.key(1), 0)))).all()

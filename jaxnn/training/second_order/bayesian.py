@@ -98,12 +98,17 @@ class BayesianRegularization(DampedTrainer):
         params, damping, converged = self.damped_step(
             batch, params, equations, decay, state.damping
         )
-        settled = ready & (jnp.abs(jnp.log(alpha / state.alpha)).min() < 0.01)
+        changes = jnp.log(jnp.append(alpha / state.alpha, beta / state.beta))
+        settled = ready & (jnp.abs(changes).max() < 0.01)
         state = Beliefs(alpha, beta, damping, state.steps + 1)
         return Step(params, state, equations.error / error_scale(batch), converged & settled)
 
     def report(self, params: Params, state: Beliefs, problem: Problem) -> dict[str, Array]:
         equations, w = normal_equations(problem, params), ravel_pytree(params)[0]
+        # During the burn-in only α/β means anything, so β is estimated here.
+        beta = self._reestimate(problem, params, equations, state)[1]
+        factor = jnp.where(state.steps > self.burn_in, 1, beta / state.beta)
+        state = state._replace(alpha=factor * state.alpha, beta=factor * state.beta)
         alpha = product(state.alpha, self._groups(problem.net).astype(w.dtype))
         determined, log_determinant = _posterior(
             equations.jtj, alpha, state.beta, slack=16 + len(w)

@@ -25,7 +25,8 @@ def at_outputs(problem: Problem, outputs: Array) -> tuple[Array, Array, Array]:
     cost, slope = jax.value_and_grad(problem.cost_of)(outputs)
     share = 1 / outputs[0].size if problem.weight is None else problem.weight.T
     root = _hessian_root(problem.loss, outputs, problem.y.T)
-    return cost, slope, root * jnp.broadcast_to(jnp.sqrt(share), root.shape)
+    scale = jnp.broadcast_to(jnp.sqrt(share), root.shape)
+    return cost, slope, jnp.where(scale > 0, root * scale, 0)  # A masked root may be NaN.
 
 
 def from_jacobian(problem: Problem, outputs: Array, jacobian: Array) -> Quadratic:

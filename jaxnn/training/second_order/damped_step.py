@@ -19,7 +19,6 @@ from jaxnn.training.second_order.gauss_newton import quadratic_model
 from jaxnn.training.trainer import Trainer, refuse_hard_limits
 
 MAX_PARAMETERS = 10_000
-_MOST_TRIES = 16  # Each multiplies the damping by twice the last factor: 2¹³⁶ in all.
 _SMALL_STEPS_TO_CONVERGE = 5
 
 
@@ -119,6 +118,8 @@ class DampedTrainer(Trainer):
         slope = equations.jte + alpha * w
         before = equations.error + product(alpha, w**2)
         precision = jnp.finfo(w.dtype)
+        resolution, least_mu = precision.eps * jnp.abs(before), precision.tiny**0.5
+        solvable = jnp.isfinite(before + slope.sum() + jnp.trace(equations.jtj))
 
         def attempt(carry: Any) -> Any:
             tries, mu, *_ = carry
@@ -128,20 +129,29 @@ class DampedTrainer(Trainer):
             gain = before - (error + product(alpha, (w + d) ** 2))
             return tries + 1, mu, d, gain, product(d, mu * d - slope)
 
+        def hopeless(promised: Array) -> Array:
+            return (promised >= 0) & (promised <= resolution)
+
         def rejected(carry: tuple[Array, ...]) -> Array:
-            tries, _, _, gain, promised = carry
+            _, mu, _, gain, promised = carry
             # A failed solve gives NaN, which is neither a gain nor a reason to give up.
-            hopeless = (promised >= 0) & (promised <= precision.eps * jnp.abs(before))
-            return (tries < _MOST_TRIES) & ~(gain > 0) & ~hopeless
+            return solvable & jnp.isfinite(mu) & ~(gain > 0) & ~hopeless(promised)
 
         unknown = jnp.full((), jnp.nan, w.dtype)
         first = jnp.int32(0), damping.mu, jnp.zeros_like(w), unknown, unknown
-        _, mu, d, gain, promised = lax.while_loop(rejected, attempt, first)
+        tries, mu, d, gain, promised = lax.while_loop(rejected, attempt, first)
 
         accepted = gain > 0
+        # If μ was so large from the start that no gain could show, a smaller one may find some.
+        worth = jnp.max(slope**2 / (jnp.diag(equations.jtj) + alpha + precision.tiny))
+        timid = ~accepted & (tries == 1) & (worth > 100 * resolution) & (mu > least_mu)
         # The closer the gain came to the promise, the more μ falls (Nielsen 1999).
-        lowered = mu * jnp.clip(1 - (2 * gain / promised - 1) ** 3, 1 / 3, 2)
-        mu = jnp.where(accepted, jnp.maximum(lowered, precision.tiny**0.5), damping.mu)
+        lowered = mu * jnp.where(
+            timid, 1e-3, jnp.clip(1 - (2 * gain / promised - 1) ** 3, 1 / 3, 2)
+        )
+        mu = jnp.where(accepted | timid, jnp.maximum(lowered, least_mu), damping.mu)
         small = jnp.where(gain < self.tolerance * jnp.abs(before), damping.small_steps + 1, 0)
-        converged = ~accepted | (small >= _SMALL_STEPS_TO_CONVERGE)
-        return unravel(jnp.where(accepted, w + d, w)), Damping(mu, small), converged
+        converged = ~timid & (~accepted | (small >= _SMALL_STEPS_TO_CONVERGE))
+        # Where no step could be solved for, NaN makes the loop stop and keep the old weights.
+        w = jnp.where(accepted, w + d, jnp.where(hopeless(promised), w, jnp.nan))
+        return unravel(w), Damping(mu, small), converged
