@@ -41,6 +41,8 @@ from jaxnn.training.results import Run, Runs
 from jaxnn.training.second_order.bayesian import BayesianRegularization
 from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
 
+__version__ = "0.4.0"
+
 __all__ = [
     "Activation",
     "BayesianRegularization",
