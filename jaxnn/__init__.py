@@ -33,7 +33,7 @@ from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
 from jaxnn.networks.wiring import Gain, Select
 from jaxnn.properties.diagnosis import diagnose
 from jaxnn.properties.search import check_initializer, check_initializers
-from jaxnn.storage import load, save
+from jaxnn.storage.calls import load, save
 from jaxnn.training.calls import train, train_many
 from jaxnn.training.gradient import Optax
 from jaxnn.training.perceptron import PerceptronRule

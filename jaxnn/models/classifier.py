@@ -15,7 +15,12 @@ class Classifier(Model):
     @property
     def classes(self) -> np.ndarray:
         """The labels, in the order of the columns of `predict_proba`."""
-        return np.array(self.output_names)
+        labels = self._output_labels()
+        # NumPy would unpack a tuple, cut an enum's text short, or round a large number.
+        plain = all(type(label) in np.ScalarType for label in labels)
+        if plain and np.array(labels).tolist() == labels:
+            return np.array(labels)
+        return np.fromiter(labels, object)
 
     def predict(self, x: Any) -> np.ndarray:
         """The most probable label for each row."""

@@ -61,9 +61,16 @@ class Columns:
     def encode(self, name: str, table: Any) -> np.ndarray:
         """The table as float64 network inputs: (rows, inputs), or (inputs,) for one bare row."""
         count = len(self.categories)
+        if not count:
+            if np.ndim(table) != 2 or np.size(table) or not len(table):
+                raise ValueError(f"This model has no inputs. Pass np.empty((ticks, 0)) as {name}.")
+            return np.empty((len(table), 0))
         table = _as_table(name, table, row_length=count)
         if not isinstance(table, np.ndarray) and not table.attrs.get("unnamed"):
-            table = match_columns(name, table, list(self.names) if self.names else None)
+            # A file keeps a name such as an enum as its text.
+            found = {_category(column): column for column in table.columns.tolist()}
+            names = [found.get(each, each) for each in self.names or ()]
+            table = match_columns(name, table, names or None)
         if table.ndim == 1 and count == 1:
             table = table[:, None]
         if table.shape[-1] != count:

@@ -51,7 +51,12 @@ def encode_labels(name: str, y: Any) -> tuple[np.ndarray, np.ndarray]:
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise ValueError(f"{name} mixes text and numbers. Make the labels one type.") from error
+        raise ValueError(
+            f"{name} mixes text and numbers, or holds other labels that cannot be sorted. Make "
+            "the labels one type, such as text."
+        ) from error
     if len(classes) < 2:
         raise ValueError(f"{name} holds only one class, {classes[0]}. At least two are needed.")
+    if classes.dtype.kind in "mM" and isinstance(classes[0].item(), int):
+        classes = pd.Index(classes).to_numpy(object)  # NumPy turns nanoseconds into bare numbers.
     return classes, codes

@@ -1,0 +1,1 @@
+"""Save a model as one file, and load it again. docs/file-format.md describes the format."""
