@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import jaxnn
 from jaxnn import Model, transfer
@@ -14,6 +15,7 @@ from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.standardize import standardizer
 from jaxnn.networks.composite import Composite
+from jaxnn.networks.dynamics import PresetDelay
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Block, parameter_shapes
 from jaxnn.networks.simulators import Median
@@ -119,8 +121,10 @@ def test_a_simulator_runs_on_from_a_state_or_from_measurements(exported):
 
 
 def test_the_median_ignores_a_member_that_is_nan(exported):
-    x = np.array([[np.nan, 1, 5, 2, 3, np.nan], [1, 6, 2, 5, -np.inf, 4]])
-    assert exported(Model(Median(3, 2), ())).run(None, {"x": x})[0].tolist() == [[5, 2], [1, 5]]
+    model = Model(jaxnn.series(jaxnn.delay(6), Median(3, 2)), ())
+    state = np.array([[np.nan, 1, 5, 2, 3, np.nan], [1, 6, 2, 5, -np.inf, 4]])
+    y, _ = exported(model).run(None, {"x": np.zeros((2, 6)), "state": state})
+    assert y.tolist() == [[5, 2], [1, 5]]
 
 
 def test_a_run_continues_from_a_simulated_state_and_needs_no_input(exported):
@@ -171,7 +175,7 @@ def test_combined_neurons_give_the_tutorials_value(exported):
     assert session.run(None, {"x": np.float32([[2, 2]])})[0] == pytest.approx([0.921785], abs=1e-6)
 
 
-def test_categories_are_inputs_by_name_and_unknown_ones_fail(exported):
+def test_categories_are_inputs_by_name_and_unknown_ones_give_nan(exported):
     table = pd.DataFrame({"mass": [1.0, 2, 3, 4], "île": list("abba"), "y": [4, 8, 8, 6]})
     table["y"] = table["y"].astype("category")
     columns = Columns.of("x", table)
@@ -182,9 +186,84 @@ def test_categories_are_inputs_by_name_and_unknown_ones_fail(exported):
     names = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     assert names["jaxnn.columns"] == ["mass", "île", "y"]
     assert names["jaxnn.categories"] == [None, ["a", "b"], [4, 6, 8]]
-    assert (names["jaxnn.outputs"], names["jaxnn.format"]) == (["p", "q"], 1)
-    with pytest.raises(Exception, match="unknown category in column île"):
-        session.run(None, feed | {"île": np.array(list("abca"), object)})
+    assert (names["jaxnn.outputs"], names["jaxnn.format"]) == (["p", "q"], 2)
+    unknown = {"île": np.array(list("abca"), object), "y_": [5.0, 8, 8, 6]}
+    wanted = np.where([[True], [False], [True], [False]], np.nan, model.predict(table))
+    np.testing.assert_allclose(session.run(None, feed | unknown)[0], wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_large_codes_stay_apart(dtype, exported):
+    first = 2 ** (np.finfo(dtype).nmant + 1)
+    codes = (first, first + 1)
+    model = jaxnn.Classifier(
+        jaxnn.Gain(np.eye(2)), (), columns=Columns((codes,), ("lot",)), output_names=codes
+    )
+    label, _ = exported(model, dtype=dtype).run(None, {"lot": first + np.arange(3)})
+    assert label.tolist() == [*codes, -1]
+    floats = model.replace(output_names=(float(first), first + 2.0))
+    label, _ = exported(floats, dtype=dtype).run(None, {"lot": np.array(codes)})
+    assert label.tolist() == [first, first + 2]
+
+
+@pytest.mark.parametrize("values", [(0.1, 0.1 + 1e-12), (1, "1")])
+def test_categories_and_classes_that_would_merge_are_refused(values, exported):
+    model = jaxnn.Classifier(jaxnn.Gain(np.eye(2)), (), output_names=values)
+    with pytest.raises(ValueError, match="Some classes are the same as"):
+        exported(model, dtype="float32")
+    with pytest.raises(ValueError, match="Some categories of column lot are the same as"):
+        exported(model.replace(columns=Columns((values,), ("lot",))), dtype="float32")
+
+
+BAD_ROWS = np.array([[np.nan, 0], [0, np.inf], [-np.inf, 0], [1e300, 0], [0.5, 1]])
+SWALLOWING = [
+    *(jaxnn.mlp([2, 3, 2], f) for f in dict.fromkeys(transfer.BY_NAME.values())),
+    jaxnn.Graph([0, 1], [2], [(0, 2)], activation="hardlim"),
+    jaxnn.series(jaxnn.Dense(2, 2), jaxnn.rbf([2, 3, 1])),
+    jaxnn.series(jaxnn.Dense(2, 20), jaxnn.rbf([20, 3, 1])),
+    jaxnn.series(jaxnn.Select(2, [0]), jaxnn.Dense(1, 3), Median(3, 1)),
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("net", SWALLOWING)
+def test_nan_infinity_and_overflow_give_nan_in_their_row_alone(net, exported, tmp_path):
+    model = model_of(net, np.float32)
+    for runtime in (exported(model), ReferenceEvaluator(str(tmp_path / "model.onnx"))):
+        (y,) = runtime.run(None, {"x": BAD_ROWS})
+        assert np.isnan(y[:4]).all()
+        np.testing.assert_allclose(y[4], model.predict(BAD_ROWS[4]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("classes", "none"),
+    [(("a", "b"), ""), (("", "b"), "?"), ((-1, 1), -2), ((False, True), -1), ((0.0, 1.0), None)],
+)
+def test_a_row_without_an_answer_gets_no_class(classes, none, exported):
+    plain = model_of(jaxnn.mlp([2, 3, 2], "hardlim"), np.float32)
+    model = jaxnn.Classifier(plain.net, plain.params, output_names=classes)
+    session = exported(model)
+    label, probabilities = session.run(None, {"x": BAD_ROWS})
+    wanted = [np.nan if none is None else none] * 4 + model.predict(BAD_ROWS[4:]).tolist()
+    np.testing.assert_equal(label.tolist(), wanted)
+    assert np.isnan(probabilities[:4]).all()
+    stated = session.get_modelmeta().custom_metadata_map.get("jaxnn.no_class", "null")
+    assert json.loads(stated) == none
+
+
+@pytest.mark.parametrize(
+    ("net", "lost"),
+    [
+        (jaxnn.series(jaxnn.tapped_delay(2, [1, 2]), jaxnn.mlp([4, 3, 1], "hardlim")), [2, 3, 4]),
+        (jaxnn.feedback(jaxnn.series(jaxnn.Dense(3, 1, "hardlim"), jaxnn.delay(1))), range(2, 7)),
+        (PresetDelay(1), [2, 3]),
+    ],
+)
+def test_a_bad_tick_gives_nan_for_as_long_as_the_state_remembers_it(net, lost, exported):
+    model, u = model_of(net), np.tile(RANDOM.normal(size=(7, 2)), (2, 1, 1))
+    wanted = np.stack([model.predict(u[0])] * 2)
+    u[0, 2, 0], wanted[0, lost] = np.inf, np.nan
+    np.testing.assert_allclose(run_ticks(exported(model), u), wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("classes", [("cat", "dog", "émeu"), (3, 1, 7), (False, True), (0.0, 2.0)])
@@ -196,7 +275,9 @@ def test_a_classifier_gives_labels_and_probabilities(classes, exported):
     )
     x = RANDOM.normal(0, 9, (30, 2))
     label, probabilities = exported(model).run(["label", "probabilities"], {"x": x})
-    assert [repr(each) for each in label.tolist()] == [repr(e) for e in model.predict(x).tolist()]
+    wanted = model.predict(x)
+    wanted = wanted.astype(int) if wanted.dtype == bool else wanted
+    assert [repr(each) for each in label.tolist()] == [repr(each) for each in wanted.tolist()]
     np.testing.assert_allclose(probabilities, model.predict_proba(x), atol=1e-5)
 
 

@@ -58,9 +58,9 @@ def _radial(graph: Builder, net: Radial, params: Params, state: State, p: Signal
         p, c = graph.math("Sub", p, centres.mean(axis=0)), centres - centres.mean(axis=0)
         cross = graph.math("Gemm", p, -2 * c.T, np.sum(c**2, axis=1))
         squares = graph.math("Add", cross, graph.indexed("ReduceSumSquare", p, [1]))
-        squares = graph.math("Relu", squares)
     factor = -1 / (2 * params["width"].astype(float) ** 2)
-    return state, graph.math("Exp", graph.math("Mul", squares, factor))
+    a = graph.math("Exp", graph.math("Mul", graph.math("Relu", squares), factor))
+    return state, graph.nan_unless(graph.finite(squares), a)
 
 
 def _graph(graph: Builder, net: Graph, params: Params, state: State, x: Any) -> Tick:
@@ -117,6 +117,7 @@ def _preset_delay(
     p, u = graph.take(x, range(net.size)), graph.take(x, range(net.size, 2 * net.size))
     started = graph.test("Greater", state["started"], 0.5)
     a = graph.node("Where", [started, state["previous"], graph.cast(p, graph.wide)], graph.wide)
+    a = graph.nan_unless(graph.finite(state["started"]), a)
     return {"previous": u, "started": graph.rows_of([1], graph.wide)}, a
 
 

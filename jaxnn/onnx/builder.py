@@ -65,6 +65,14 @@ class Builder:
         """A comparison, whose result is boolean."""
         return self.node(op, [x, self.cast(other, x.dtype)], bool)
 
+    def finite(self, x: Signal) -> Signal:
+        """Whether each row is free of NaN and infinity, (batch, 1)."""
+        return self.test("Less", self.indexed("ReduceL1", x, [1]), np.inf)
+
+    def nan_unless(self, sound: Signal, y: Signal) -> Signal:
+        """`y` in the `sound` rows. ONNX has no assertion, and not every runtime raises."""
+        return self.node("Where", [sound, y, self.constant(np.nan, y.dtype)], y.dtype)
+
     def indexed(self, op: str, x: Signal, *indices: Any, **attributes: Any) -> Signal:
         """An operator whose further inputs are whole numbers, such as axes."""
         return self.node(op, [x, *(self.cast(i, INDEX) for i in indices)], x.dtype, **attributes)

@@ -23,8 +23,9 @@ from jaxnn.networks.wiring import Rescale
 from jaxnn.numerics import same_structure
 from jaxnn.onnx.blocks import step
 from jaxnn.onnx.builder import INDEX, Builder, Signal
+from jaxnn.onnx.labels import as_tensor, label_tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OPSET, IR_VERSION = 19, 9
 _OUTPUT_NAMES = ("y", "label", "probabilities", "state", "next_state")
 
@@ -37,6 +38,7 @@ def export(
     The file takes `x`, (batch, columns), in the data's units, or one input per column if some
     are categories. It returns `y`, or a classifier's `label` and `probabilities`. A dynamic model
     is written as one tick, which also takes `state` and returns `next_state`; start from zeros.
+    A row with NaN, infinity, an unknown category or an overflow gets NaN, and no class.
 
     Args:
         model: A model made of jaxnn's own blocks. For bare parameters, `Model(net, params)`.
@@ -66,9 +68,9 @@ def export(
     start = _flattened(net.initial_state(), ())
     state = _unpacked(graph, net, start)
     state, y = step(graph, net, jax.tree.map(np.asarray, params), state, x)
-    outputs = _outputs(graph, model, graph.cast(y, graph.wide), net.out_size)
+    outputs = _outputs(graph, model, _if_finite(graph, x, y), net.out_size)
     if len(start):
-        packed = graph.cast(graph.join(jax.tree.leaves(state)), graph.wide)
+        packed = _if_finite(graph, x, graph.join(jax.tree.leaves(state)))
         outputs["next_state"] = graph.math("Sub", packed, start), (len(start),)
     file = helper.make_model(
         graph.finish(outputs),
@@ -76,7 +78,7 @@ def export(
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
     )
-    helper.set_model_props(file, _metadata(model, columns))
+    helper.set_model_props(file, _metadata(model, columns, graph.wide))
     onnx.checker.check_model(file, full_check=True)
     with written_whole(path) as target:
         target.write(file.SerializeToString())
@@ -138,9 +140,9 @@ def _inputs(graph: Builder, columns: Columns) -> Signal | None:
         return graph.input("x", graph.wide, count) if count else None
     parts = []
     for name, values in zip(_input_names(columns), columns.categories, strict=True):
-        known = _as_tensor(values or [0.0], graph.wide)
+        known = as_tensor(f"categories of column {name}", values or [0.0], graph.wide)
         column = graph.indexed("Unsqueeze", graph.input(name, known.dtype), [1])
-        parts.append(_one_hot(graph, name, column, known) if values else column)
+        parts.append(_one_hot(graph, column, known) if values else column)
     return graph.join(parts)
 
 
@@ -154,29 +156,25 @@ def _input_names(columns: Columns) -> list[str]:
     return list(names)
 
 
-def _one_hot(graph: Builder, name: str, column: Signal, known: np.ndarray) -> Signal:
+def _one_hot(graph: Builder, column: Signal, known: np.ndarray) -> Signal:
     ones = graph.cast(graph.test("Equal", column, known), graph.wide)
-    missing = graph.math("Sub", 1, graph.cast(graph.indexed("ReduceSum", ones, [1]), INDEX))
-    # ONNX has no assertion. An unknown value makes this look-up fail, under the node's name.
-    zero = graph.constant([0], graph.wide)
-    guard = graph.indexed("Gather", zero, missing, name=f"unknown category in column {name}")
-    return graph.math("Add", ones, guard)
+    return graph.nan_unless(graph.test("Greater", graph.indexed("ReduceSum", ones, [1]), 0), ones)
 
 
-def _as_tensor(values: Any, number_type: Any) -> np.ndarray:
-    """Numbers if they all are, and otherwise text."""
-    if all(isinstance(value, int | float) for value in values):
-        return np.array(values, number_type)
-    return np.array([str(value) for value in values], object)
+def _if_finite(graph: Builder, x: Signal | None, y: Signal) -> Signal:
+    """`y` in the file's type, and NaN in the rows where `x` is not finite."""
+    y = graph.cast(y, graph.wide)
+    return y if x is None else graph.nan_unless(graph.finite(x), y)
 
 
 def _outputs(graph: Builder, model: Model, y: Signal, size: int) -> dict[str, tuple[Signal, Any]]:
+    answered = graph.finite(y)
+    y = graph.nan_unless(answered, y)
     if (classes := _classes(model)) is None:
         return {"y": (graph.take(y, 0), ()) if model.flat else (y, (size,))}
-    kinds = {bool: np.bool_, int: INDEX}
-    labels = _as_tensor(classes, kinds.get(type(classes[0]), graph.wide))
-    winner = graph.node("ArgMax", [y], INDEX, axis=1, keepdims=0)
-    label = graph.indexed("Gather", graph.constant(labels, labels.dtype), winner)
+    labels, winner = label_tensor(classes, graph.wide), graph.node("ArgMax", [y], INDEX, axis=1)
+    place = graph.node("Where", [answered, winner, graph.constant(len(classes), INDEX)], INDEX)
+    label = graph.indexed("Gather", graph.constant(labels, labels.dtype), graph.take(place, 0))
     return {"label": (label, ()), "probabilities": (y, (size,))}
 
 
@@ -184,13 +182,16 @@ def _classes(model: Model) -> list[Any] | None:
     return model.classes.tolist() if isinstance(model, Classifier) else None
 
 
-def _metadata(model: Model, columns: Columns) -> dict[str, str]:
+def _metadata(model: Model, columns: Columns, wide: np.dtype[Any]) -> dict[str, str]:
+    classes = _classes(model)
+    no_class = classes and label_tensor(classes, wide).item(-1)
     entries = {
         "format": FORMAT_VERSION,
         "columns": columns.names,
         "categories": columns.categories if any(columns.categories) else None,
         "outputs": None if isinstance(model, Classifier) else model.output_names,
-        "classes": _classes(model),
+        "classes": classes,
+        "no_class": None if isinstance(no_class, float) else no_class,  # JSON has no NaN.
     }
     return {
         f"jaxnn.{name}": json.dumps(value, default=str, ensure_ascii=False)

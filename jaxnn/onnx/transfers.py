@@ -18,9 +18,13 @@ _ONE_OPERATOR: dict[Any, tuple[Any, ...]] = {
 
 
 def apply_transfer(graph: Builder, f: Any, n: Signal, size: int) -> Signal:
-    """f(n), for a layer of `size` neurons."""
+    """f(n), for a layer of `size` neurons. Any f but the linear one may hide NaN or overflow."""
     if f == transfer.purelin:
         return n
+    return graph.nan_unless(graph.finite(n), _nonlinear(graph, f, n, size))
+
+
+def _nonlinear(graph: Builder, f: Any, n: Signal, size: int) -> Signal:
     if f in _ONE_OPERATOR:
         op, *constants = _ONE_OPERATOR[f]
         return graph.math(op, n, *constants)
@@ -28,7 +32,7 @@ def apply_transfer(graph: Builder, f: Any, n: Signal, size: int) -> Signal:
         op = "GreaterOrEqual" if f == transfer.hardlim else "Greater"
         return graph.cast(graph.test(op, n, 0), n.dtype)
     if f == transfer.hardlims:
-        step = apply_transfer(graph, transfer.hardlim, n, size)
+        step = _nonlinear(graph, transfer.hardlim, n, size)
         return graph.math("Sub", graph.math("Add", step, step), 1)
     if f == transfer.compet:
         winner = graph.node("ArgMax", [n], INDEX, axis=1)
