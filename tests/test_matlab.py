@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import onnxruntime
+import optax
 import pytest
 import scipy.io
 import scipy.sparse
@@ -100,16 +101,17 @@ class Net:
             if i not in unbiased
         }
 
-    def simulate(self, x):
+    def simulate(self, x, start=0, known=None):
+        """Layers are zero before tick `start`, unless they are `known` by (layer, tick)."""
         ends = np.cumsum([0] + [size for size, _ in self.inputs])
-        a, y = {}, []
+        a, y = dict(known or {}), []
 
         def p(source, t):
             row = x[t] if t >= 0 else np.zeros(x.shape[1])
             return process(self.inputs[source][1], row[ends[source] : ends[source + 1]])
 
         def layer(i, t):
-            if t < 0:
+            if t < start and (i, t) not in a:
                 return np.zeros(self.layers[i][0])
             if (i, t) not in a:
                 n = self.b[i, 0][:, 0] if (i, 0) in self.b else 0
@@ -121,7 +123,7 @@ class Net:
                 a[i, t] = TRANSFERS[self.layers[i][1]](n)
             return a[i, t]
 
-        for t in range(len(x)):
+        for t in range(start, len(x)):
             y.append(np.concatenate([unprocess(s, layer(i, t)) for i, s in self.outputs.items()]))
         return np.array(y)
 
@@ -289,12 +291,27 @@ def test_a_network_without_inputs_forecasts(load):
     np.testing.assert_allclose(forecast, own_outputs_fed_back(net, y, 3), atol=1e-10)
 
 
-def test_a_primed_model_continues_the_record(load):
-    model, x = load(NETS["timedelay"].fields()), inputs(2, rows=24)
-    primed = matlab.prime(model, x[:12])
-    np.testing.assert_allclose(
-        primed.predict(x[12:]), NETS["timedelay"].simulate(x)[12:], atol=1e-10
-    )
+@pytest.mark.parametrize(
+    "kind", ["timedelay", "distdelay", "layrecnet", "closed narx", "out of order, two outputs"]
+)
+def test_priming_fills_input_delays_and_zeroes_layer_delays(kind, load):
+    model = load(NETS[kind].fields())
+    x = inputs(model.net.in_size)
+    primed = matlab.prime(model, x[:5])
+    np.testing.assert_allclose(primed.predict(x[5:]), NETS[kind].simulate(x, 5), atol=1e-10)
+
+
+@pytest.mark.parametrize("size", [0, 2])
+def test_a_closed_network_predicts_from_zeros_or_from_measured_outputs(size, load):
+    narnet = Net([], [TANSIG, LINEAR], {}, {(0, 1): [1, 2], (1, 0): [0]}, {1: Y})
+    net = NETS["closed narx"] if size else narnet
+    model, x, y = load(net.fields()), inputs(size), inputs(3)[:4, 2:]
+    np.testing.assert_allclose(model.predict(x), net.simulate(x), atol=1e-10)
+    known = {(1, t): process(Y, y[t]) for t in range(4)}
+    primed = matlab.prime(model, x[:4] if size else None, y)
+    np.testing.assert_allclose(primed.predict(x[4:]), net.simulate(x, 4, known), atol=1e-10)
+    with pytest.raises(ValueError, match="takes rows of 2" if size else r"np.empty\(\(ticks, 0"):
+        model.predict(y)
 
 
 def test_bad_loops_and_pasts_are_refused(load):
@@ -305,6 +322,10 @@ def test_bad_loops_and_pasts_are_refused(load):
         matlab.close_loop(model, (x[:4, :2], x[:3, 2]))
     with pytest.raises(ValueError, match="without a delay"):
         matlab.close_loop(model, columns=[0])
+    with pytest.raises(ValueError, match="4 rows and y has 3"):
+        matlab.prime(model, x[:4], x[:3, 2])
+    with pytest.raises(ValueError, match="output is its last layer"):
+        matlab.prime(load(NETS["out of order, two outputs"].fields()), x, np.ones((12, 4)))
     with pytest.raises(ValueError, match="pass u alone"):
         matlab.free_run(model, past=(x[:, :2], x[:, 2]), steps=3)
     with pytest.raises(ValueError, match="time-delay or NARX"):
@@ -364,6 +385,52 @@ def test_unreadable_files_say_how_to_save(tmp_path):
             matlab.load(path)
 
 
+def test_damage_names_the_file(load, tmp_path):
+    fields = NETS["fitnet"].fields()
+    huge = listed([{"size": 10**12}])
+    for change in [{"b": EMPTY}, {"layerWeights": 1}, {"IW": "text"}, {"inputs": huge}]:
+        with pytest.raises(ValueError, match=r"net\.mat (is not a MATLAB|cannot be imported)"):
+            load(fields | change)
+    scipy.io.savemat(path := tmp_path / "net.mat", {"net": fields}, do_compression=True)
+    whole = path.read_bytes()
+    for place in range(140, len(whole), 11):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 255]) + whole[place + 1 :])
+        with pytest.raises(ValueError, match=r"net\.mat is damaged"):
+            matlab.load(path)
+
+
+@pytest.mark.parametrize("name", ["traingd", "traingdm", "trainrp"])
+def test_the_table_of_names_gives_matlabs_updates(name, float64):
+    page = (Path(__file__).parents[1] / "docs" / "matlab.md").read_text(encoding="utf-8")
+    entry = re.search(rf"^\| `{name}` \|.*`(Optax.*)` \|$", page, re.MULTILINE)[1]
+    trainer = eval(entry, {"Optax": jaxnn.Optax, "optax": optax, "matlab": matlab})
+    x, t = np.random.default_rng(0).normal(size=(2, 9, 2))
+    w = change = previous = np.zeros((2, 2))
+    net, delta = jaxnn.Dense(2, 2, bias=False), 0.07
+    run = jaxnn.train(net, {"weight": w}, x, t, trainer=trainer, loss="mse", epochs=20)
+    for _ in range(20):
+        gradient = 2 * (x @ w.T - t).T @ x / t.size
+        if name == "trainrp":
+            turn, previous = gradient * previous, gradient
+            delta = delta * np.where(turn > 0, 1.2, np.where(turn < 0, 0.5, 1))
+            change = -delta * np.sign(gradient)
+        else:
+            mc = 0.9 if name == "traingdm" else 0
+            change = mc * change - 0.01 * (1 - mc) * gradient
+        w = w + change
+    np.testing.assert_allclose(run.params["weight"], w, rtol=1e-9)
+
+
+def test_matlabs_own_narnet_runs_are_matched(shared_data):
+    path = shared_data / "matlab" / "narnet_with_runs.mat"
+    stored = scipy.io.loadmat(path)
+    xi, xs, xf, y, y2 = (np.vstack(stored[name][0]) for name in ["Xi", "Xs", "Xf", "Y", "y2"])
+    net, closed = matlab.load(path, "net"), matlab.load(path, "netc")
+    np.testing.assert_allclose(matlab.prime(net, xi).predict(xs), y, rtol=0, atol=1e-10)
+    for model in (matlab.prime(closed, None, xf), matlab.close_loop(net, (None, xf))):
+        np.testing.assert_allclose(model.predict(np.empty((50, 0))), y2, rtol=0, atol=1e-10)
+
+
 def test_matlabs_own_output_is_matched(shared_data):
     path = shared_data / "matlab" / "fitnet_chemical_with_xy.mat"
     stored = scipy.io.loadmat(path)
@@ -375,11 +442,15 @@ def test_every_public_network_loads(shared_data):
     sizes = {}
     for path in sorted((shared_data / "matlab").glob("*.mat")):
         stored = scipy.io.loadmat(path, struct_as_record=False)
-        for name in (name for name, _, kind in scipy.io.whosmat(path) if kind == "object"):
+        for name in (name for name, value in stored.items() if isinstance(value, MatlabObject)):
+            if path.stem == "radial_basis":
+                with pytest.raises(ValueError, match="weightFcn is dist"):
+                    matlab.load(path, name)
+                continue
             model = matlab.load(path, name)
             sizes[path.stem, name] = model.net.parameter_count
             assert model.net.parameter_count == stored[name][0, 0].numWeightElements
-    assert len(sizes) == 7
+    assert len(sizes) == 10
     narx = matlab.load(shared_data / "matlab" / "narx_open_welding.mat")
     assert matlab.close_loop(narx).net.in_size == 2
 

@@ -2,5 +2,6 @@
 
 from jaxnn.matlab.assembly import load
 from jaxnn.matlab.loops import close_loop, free_run, prime
+from jaxnn.matlab.resilient import trainrp
 
-__all__ = ["close_loop", "free_run", "load", "prime"]
+__all__ = ["close_loop", "free_run", "load", "prime", "trainrp"]

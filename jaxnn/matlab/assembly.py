@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from jaxnn.files import damage_named
 from jaxnn.matlab.matfile import read_network
 from jaxnn.matlab.processing import Processing
 from jaxnn.matlab.structure import Connection, Source, Structure, read_structure
@@ -32,7 +33,16 @@ def load(path: str | os.PathLike[str], name: str | None = None) -> Model:
         path: A .mat file of version 7 or earlier.
         name: The variable, if the file holds several networks: "net", "results.net", "nets{2}".
     """
-    structure = read_structure(read_network(path, name))
+    net = read_network(path, name)
+    with damage_named(path, "a MATLAB network"):
+        try:
+            return _model(read_structure(net))
+        except ValueError as error:
+            refusal = error
+    raise ValueError(f"{path} cannot be imported: {refusal}") from refusal
+
+
+def _model(structure: Structure) -> Model:
     params = [
         {"weight": np.hstack([connection.weight for connection in layer.connections])}
         | ({} if layer.bias is None else {"bias": layer.bias})
@@ -112,8 +122,7 @@ def _taps(structure: Structure, bus: _Bus, connections: list[Connection]) -> lis
     lanes = []
     for each in connections:
         zero = structure.inputs[each.source].zero if each.source in structure.inputs else 0.0
-        initial = np.full((max(each.delays), each.channels), zero)
-        line = [] if each.delays == (0,) else [TappedDelay(each.channels, each.delays, initial)]
+        line = [] if each.delays == (0,) else [TappedDelay(each.channels, each.delays, zero)]
         lanes.append([*bus.take([each.source]), *line])
     return lanes[0] if len(lanes) == 1 else [_beside(bus, lanes)]
 

@@ -1,9 +1,10 @@
 """Start a dynamic model from past data, and close a NARX network's loop."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnn.checks import whole_number
@@ -11,21 +12,44 @@ from jaxnn.models.columns import Columns
 from jaxnn.models.model import Model
 from jaxnn.models.simulator import BLOWN_UP, DivergenceError
 from jaxnn.networks.combinators import Chain, Feedback
-from jaxnn.networks.composite import Composite
+from jaxnn.networks.composite import Composite, has_params
 from jaxnn.networks.dynamics import TappedDelay
-from jaxnn.networks.protocol import Network, State
+from jaxnn.networks.layers import Activation, Dense
+from jaxnn.networks.protocol import Network, State, parameter_shapes
 from jaxnn.networks.wiring import Rescale, Select
 from jaxnn.numerics import precision_of
 
 
-def prime(model: Model, x: Any) -> Model:
-    """The model with its delays filled by the past inputs `x`, (T, in), oldest row first.
+def prime(model: Model, x: Any, y: Any = None) -> Model:
+    """The model with its delays set as MATLAB's `preparets` sets them, ready to `predict`.
 
-    Its `predict` then continues where `x` ends, as MATLAB's `net(x, xi, ai)` does after
-    `preparets`. The new starting values are saved and exported with it.
+    Delayed inputs start from the end of `x`, and delayed layers from zeros. The new starting
+    values are saved and exported with the model.
+
+    Args:
+        model: A model with delays.
+        x: The past inputs, (T, in), oldest row first; None for a model without inputs.
+        y: For a network whose loop is closed: the outputs measured at the same ticks, from which
+            the delayed output starts.
     """
-    state = _state_after(model, x)
-    return model.replace(net=_starting_from(model.net, iter(state)))
+    _check_dynamic(model)
+    measured = None if y is None else _scaled_outputs(model, y)
+    if x is None and measured is not None and not model.net.in_size:
+        x = measured[:, :0]
+    z, longest = _past_inputs(model, x)
+    if measured is not None and len(measured) != len(z):
+        raise ValueError(f"x has {len(z)} rows and y has {len(measured)}. Give the same ticks.")
+    # With blank layers, only the inputs reach the delays, and y as the last layer's bias.
+    net, state = Chain([_with_primitives(model.net, _blank)]), None
+    params = jax.tree.map(lambda leaf: np.zeros(leaf.shape), parameter_shapes(net))
+    for tick in range(len(z) - longest, len(z)):
+        if measured is not None and params and params[-1]["bias"].shape == measured[tick].shape:
+            params[-1]["bias"] = measured[tick]
+        with jax.enable_x64():
+            state, output = net.simulate(params, z[tick : tick + 1], state=state)
+        if measured is not None and not np.array_equal(output[0], measured[tick]):
+            raise ValueError("y can only start a network whose output is its last layer.")
+    return _starting_from(model, state)
 
 
 def close_loop(
@@ -43,7 +67,7 @@ def close_loop(
     """
     fed, free = _split_columns(model, columns)
     if past is not None:
-        model = prime(model, _joined(past, fed, free))
+        model = _starting_from(model, _state_after(model, _joined(past, fed, free)))
     into, out_of = _constants(model.input_scaling, model.net.in_size), _output_constants(model)
     # From the network's output units, through the data's, to those of the input it replaces.
     offset, gain, shift = into[:, fed]
@@ -106,23 +130,47 @@ def _check_dynamic(model: Model) -> None:
         raise ValueError("model must be a time-delay or NARX network: delays, and no other state.")
 
 
-def _state_after(model: Model, x: Any) -> State:
-    """The state after the inputs `x`, as a tuple with an entry for each delay line."""
-    _check_dynamic(model)
-    z, net = np.atleast_2d(model.network_inputs(x)), Chain([model.net])
-    longest = max(len(line) for line in net.initial_state())
+def _past_inputs(model: Model, x: Any) -> tuple[np.ndarray, int]:
+    """`x` in the network's units, and the longest delay."""
+    z = np.atleast_2d(model.network_inputs(x))
+    longest = max(len(line) for line in Chain([model.net]).initial_state())
     if len(z) < longest:
         raise ValueError(f"The past has {len(z)} rows, but the delays need at least {longest}.")
+    return z, longest
+
+
+def _scaled_outputs(model: Model, y: Any) -> np.ndarray:
+    y = np.atleast_2d(Columns((None,) * model.net.out_size, model.output_names).encode("y", y))
+    return y if model.output_scaling is None else model.output_scaling.inverse().on_host(y)
+
+
+def _state_after(model: Model, x: Any) -> State:
+    """The state after a run on the inputs `x`, as a tuple with an entry for each delay line."""
+    z, net = _past_inputs(model, x)[0], Chain([model.net])
     with precision_of(model.params):
         return tuple(map(np.asarray, net.simulate(net.join_params([model.params]), z)[0]))
 
 
-def _starting_from(net: Network, states: Iterator[np.ndarray]) -> Network:
-    if isinstance(net, Composite):
-        return dataclasses.replace(net, blocks=[_starting_from(b, states) for b in net.blocks])  # type: ignore[call-arg]
-    if isinstance(net, TappedDelay) and net.is_dynamic:
-        return TappedDelay(net.size, net.delays, next(states))
-    return net
+def _starting_from(model: Model, state: State) -> Model:
+    lines = iter(state)
+
+    def started(block: Network) -> Network:
+        if isinstance(block, TappedDelay) and block.is_dynamic:
+            return TappedDelay(block.size, block.delays, np.asarray(next(lines)))
+        return block
+
+    return model.replace(net=_with_primitives(model.net, started))
+
+
+def _blank(block: Network) -> Network:
+    is_layer = has_params(block) or isinstance(block, Activation)
+    return Dense(block.in_size, block.out_size) if is_layer else block
+
+
+def _with_primitives(net: Network, change: Callable[[Network], Network]) -> Network:
+    if not isinstance(net, Composite):
+        return change(net)
+    return dataclasses.replace(net, blocks=[_with_primitives(b, change) for b in net.blocks])  # type: ignore[call-arg]
 
 
 def _split_columns(model: Model, columns: Sequence[int] | None) -> tuple[list[int], list[int]]:
@@ -133,7 +181,8 @@ def _split_columns(model: Model, columns: Sequence[int] | None) -> tuple[list[in
     if len(set(fed)) != outputs or len(fed) != outputs or not set(fed) <= set(range(inputs)):
         raise ValueError(
             f"Closing the loop needs {outputs} of the model's {inputs} inputs to hold the "
-            f"measured outputs, got columns={fed}. Is it an open-loop NARX network?"
+            f"measured outputs, got columns={fed}. Is it an open-loop NARX network? Start a "
+            "closed one with prime(model, x, y)."
         )
     if columns is None and not _scaled_alike(model, fed):
         raise ValueError(

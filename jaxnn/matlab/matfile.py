@@ -3,18 +3,24 @@
 import os
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import scipy.io
 import scipy.sparse
-from scipy.io.matlab import MatReadError, mat_struct, matfile_version
+from scipy.io.matlab import mat_struct, matfile_version
+
+from jaxnn.files import damage_named
+
+_COMPRESSED = 15
 
 
 def read_network(path: str | os.PathLike[str], name: str | None) -> Any:
     """The network called `name`, or the file's only one, as a struct."""
     variables = _variables(path)
-    networks = {place: net for key, value in variables.items() for place, net in _find(key, value)}
+    with damage_named(path, "a .mat file"):
+        networks = dict(found for key, value in variables.items() for found in _find(key, value))
     if not networks:
         raise ValueError(
             f"{path} holds no shallow `network` object; its variables are {list(variables)}. In "
@@ -30,11 +36,13 @@ def read_network(path: str | os.PathLike[str], name: str | None) -> Any:
 
 
 def _variables(path: str | os.PathLike[str]) -> dict[str, Any]:
-    with open(path, "rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
-            is_hdf5 = matfile_version(file)[0] == 2
+            if (version := matfile_version(file)[0]) == 1:
+                _verify_checksums(file)
+            is_hdf5 = version == 2
             variables = {} if is_hdf5 else scipy.io.loadmat(file, struct_as_record=False)
-        except (MatReadError, ValueError, TypeError, IndexError, OSError, zlib.error) as error:
+        except Exception as error:  # SciPy raises errors of every type for bad bytes.
             raise ValueError(
                 f"{path} is damaged or is not a .mat file ({error}). In MATLAB, save it with "
                 "save('net.mat', 'net', '-v7')."
@@ -45,6 +53,18 @@ def _variables(path: str | os.PathLike[str]) -> dict[str, Any]:
             "with save('net.mat', 'net', '-v7')."
         )
     return {name: value for name, value in variables.items() if not name.startswith("__")}
+
+
+def _verify_checksums(file: IO[bytes]) -> None:
+    """SciPy parses a large variable before it reaches the checksum, and bad bytes can crash it."""
+    file.seek(126)
+    word = "<u4" if file.read(2) == b"IM" else ">u4"
+    while tag := file.read(8):
+        kind, size = np.frombuffer(tag, word).tolist()
+        end, stream = file.tell() + size, zlib.decompressobj()
+        while kind == _COMPRESSED and (part := file.read(min(2**14, end - file.tell()))):
+            stream.decompress(part)
+        file.seek(end)
 
 
 def _find(place: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxnn.matlab.matfile import cells, numbers, struct, text
 
+MAX_ROWS = 1_000_000
 _SUPPORTED = ("mapminmax", "mapstd", "removeconstantrows")
 
 
@@ -36,6 +37,8 @@ def read_processing(place: str, owner: Any, processed_size: int, is_output: bool
     """The processing of an input or output whose size within the network is `processed_size`."""
     steps = _active_steps(place, owner)
     size = _raw_size(owner, steps, processed_size)
+    if size > MAX_ROWS:
+        raise ValueError(f"{place} has {size:,} rows, and the limit is {MAX_ROWS:,}.")
     offset, gain, shift, keep = np.zeros(size), np.ones(size), np.zeros(size), np.arange(size)
     for name, settings in steps:
         if name == "removeconstantrows":
