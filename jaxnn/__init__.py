@@ -33,13 +33,15 @@ from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
 from jaxnn.networks.wiring import Gain, Select
 from jaxnn.properties.diagnosis import diagnose
 from jaxnn.properties.search import check_initializer, check_initializers
-from jaxnn.storage import load, save
+from jaxnn.storage.calls import load, save
 from jaxnn.training.calls import train, train_many
 from jaxnn.training.gradient import Optax
 from jaxnn.training.perceptron import PerceptronRule
 from jaxnn.training.results import Run, Runs
 from jaxnn.training.second_order.bayesian import BayesianRegularization
 from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
+
+__version__ = "0.4.0"
 
 __all__ = [
     "Activation",
