@@ -1,9 +1,12 @@
 """Frozen records that JAX can trace: the base of initializers, trainers, problems and models."""
 
 import dataclasses
+from enum import Enum
+from numbers import Number
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
+import numpy as np
 
 STATIC = {"static": True}
 """Field metadata for a value that shapes the compiled program, and so is not a leaf."""
@@ -26,17 +29,27 @@ class Record:
 
         def flatten(record: Record) -> tuple[list[Any], tuple[Any, ...]]:
             values = vars(record)
+            subtrees = [values[name] for name in traced]
+            if not cls._traces_numbers():
+                subtrees = jax.tree.map(_Constant.wrap, subtrees, is_leaf=_is_whole)
             # With the class among the static values, two classes with the same fields
             # never share a compiled program.
-            return [values[name] for name in traced], (cls, *(values[name] for name in fixed))
+            return subtrees, (cls, *(values[name] for name in fixed))
 
         def unflatten(static: tuple[Any, ...], subtrees: Any) -> Record:
+            if not cls._traces_numbers():
+                subtrees = jax.tree.map(_Constant.unwrap, subtrees, is_leaf=_is_whole)
             # JAX rebuilds records around tracers, which the checks in __post_init__ must not see.
             record = object.__new__(cls)
             vars(record).update(zip(fixed + traced, (*static[1:], *subtrees), strict=True))
             return record
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    @classmethod
+    def _traces_numbers(cls) -> bool:
+        """If not, only arrays are leaves, and each other value gets a program of its own."""
+        return True
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
@@ -54,3 +67,23 @@ class Record:
     def __repr__(self) -> str:
         shown = [f"{f.name}={getattr(self, f.name)!r}" for f in dataclasses.fields(self) if f.repr]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Constant:
+    value: object
+    kind: type  # 1, 1.0 and True are equal, but do not compute alike.
+
+    @staticmethod
+    def wrap(leaf: object) -> object:
+        plain = isinstance(leaf, Number | str | Enum | np.generic) or callable(leaf)
+        return _Constant(leaf, type(leaf)) if plain and not isinstance(leaf, Record) else leaf
+
+    @staticmethod
+    def unwrap(leaf: object) -> object:
+        return leaf.value if isinstance(leaf, _Constant) else leaf
+
+
+def _is_whole(node: object) -> bool:
+    return isinstance(node, Record | _Constant)

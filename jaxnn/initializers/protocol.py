@@ -41,7 +41,8 @@ ALL_ZERO = Claims((0, 0), mean=0, variance=0)
 class Initializer(Record):
     """A rule for a layer's starting weights and biases. Subclasses write `draw`.
 
-    Numbers are pytree leaves, so one compiled program serves every scale of a family.
+    The numbers of a built-in rule are pytree leaves, so one compiled program serves every scale
+    of a family. In a subclass of your own only arrays are, so `draw` may branch on other fields.
 
     Attributes:
         inputs: The training inputs as they reach the layer, one row each, or None.
@@ -78,8 +79,11 @@ class Initializer(Record):
     def is_built_in(self) -> bool:
         """Whether it runs nothing but the rules of this package."""
         inner = (part for part in vars(self).values() if isinstance(part, Initializer))
-        own_module = type(self).__module__.startswith("jaxnn.initializers.")
-        return own_module and all(part.is_built_in for part in inner)
+        return self._traces_numbers() and all(part.is_built_in for part in inner)
+
+    @classmethod
+    def _traces_numbers(cls) -> bool:
+        return cls.__module__.startswith("jaxnn.initializers.")
 
     def draw(self, key: Array, layer: Layer) -> tuple[Array, Array]:
         """The weights, (out, in), and the biases, (out,)."""

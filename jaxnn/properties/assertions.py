@@ -10,7 +10,7 @@ from jaxnn.properties.search import check_initializer
 
 
 def assert_sound(initializer: InitializerLike, net: Network | None = None, **options: Any) -> None:
-    """Raise AssertionError if the initializer breaks a contract.
+    """Raise AssertionError if the initializer breaks a contract, or if what was asked was skipped.
 
     Args:
         initializer: The initializer.
@@ -18,9 +18,7 @@ def assert_sound(initializer: InitializerLike, net: Network | None = None, **opt
         **options: Passed to `diagnose` with a network, and to `check_initializer` without.
     """
     __tracebackhide__ = True
-    report = _check(initializer, net, {"only": "contract"} | options)
-    if report.broken:
-        raise AssertionError(repr(report))
+    _assert(initializer, net, {"only": "contract"} | options, healthy=False)
 
 
 def assert_healthy(
@@ -28,15 +26,26 @@ def assert_healthy(
 ) -> None:
     """Like `assert_sound`, but a failed health property raises too. An inconclusive one passes."""
     __tracebackhide__ = True
-    report = _check(initializer, net, options)
-    if report.broken or report.unhealthy:
-        raise AssertionError(repr(report))
+    _assert(initializer, net, options, healthy=True)
 
 
-def _check(
-    initializer: InitializerLike, net: Network | None, options: dict[str, Any]
-) -> Findings | Diagnosis:
+def _assert(
+    initializer: InitializerLike, net: Network | None, options: dict[str, Any], healthy: bool
+) -> None:
+    __tracebackhide__ = True
+    if (only := options.pop("only", None)) is None:
+        only = ["contract", "health"]
+    asked = [only] if isinstance(only, str) else list(only)
+    report: Findings | Diagnosis
     if net is None:
         options.setdefault("progress", False)
-        return check_initializer(initializer, **options)
-    return diagnose(net, initializer=initializer, **options)
+        report = check_initializer(initializer, only=asked, **options)
+    else:
+        report = diagnose(net, initializer=initializer, only=asked, **options)
+    if report.broken or (healthy and report.unhealthy):
+        raise AssertionError(repr(report))
+    checked = {
+        term for pair in report.kinds.items() if pair[0] not in report.skipped for term in pair
+    }
+    if missed := [term for term in asked if term not in checked]:
+        raise AssertionError(f"Nothing was checked of: {', '.join(missed)}.\n{report!r}")

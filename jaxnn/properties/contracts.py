@@ -1,19 +1,22 @@
 """What every initializer must keep. A broken contract is a bug."""
 
+import functools
 import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from jaxnn.networks.layers import Dense
 from jaxnn.numerics import default_float
-from jaxnn.properties.draws import Draws, LayerDraws
+from jaxnn.properties.draws import ArrayDraws, Draws, LayerDraws
 from jaxnn.properties.rules import Band, Property, Result, Verdict
 
 _Measurements: TypeAlias = Iterator[tuple[str, float, Band]]
+_Drawn: TypeAlias = LayerDraws | ArrayDraws
 
 _STANDARD_ERRORS = 6
 """A declared moment is refuted this far out on either side, which chance reaches once in 10⁸."""
@@ -40,13 +43,14 @@ def _of_network(measure: Callable[[Draws], _Measurements]) -> Property:
     return Property(measure.__name__, "contract", lambda draws: _summary(measure(draws)))
 
 
-def _of_each_layer(measure: Callable[[LayerDraws], _Measurements]) -> Property:
+def _of_each_layer(measure: Callable[[Any], _Measurements], arrays: bool = False) -> Property:
     # Networks share their layers' draws, and so share the results.
-    known: weakref.WeakKeyDictionary[LayerDraws, Result | None] = weakref.WeakKeyDictionary()
+    known: weakref.WeakKeyDictionary[_Drawn, Result | None] = weakref.WeakKeyDictionary()
 
     def judge(draws: Draws) -> Result | None:
         found = None
-        for index, drawn in enumerate(draws.layers if draws.params is not None else []):
+        parts: list[_Drawn] = [*draws.layers, *(draws.arrays if arrays else [])]
+        for index, drawn in enumerate(parts if draws.params is not None else []):
             if drawn not in known:
                 with np.errstate(all="ignore"):
                     known[drawn] = _summary(measure(drawn))
@@ -59,12 +63,20 @@ def _of_each_layer(measure: Callable[[LayerDraws], _Measurements]) -> Property:
     return Property(measure.__name__, "contract", judge)
 
 
-def _place(index: int, drawn: LayerDraws) -> str:
+_of_each_layer_and_array = functools.partial(_of_each_layer, arrays=True)
+
+
+def _place(index: int, drawn: _Drawn) -> str:
+    if isinstance(drawn, ArrayDraws):
+        return drawn.name
     return f"layer {index} ({drawn.layer.in_size} -> {drawn.layer.out_size})"
 
 
-def _parts(drawn: LayerDraws) -> dict[str, np.ndarray]:
+def _parts(drawn: _Drawn) -> dict[str, np.ndarray]:
     """The weights and the biases, each with a row per key."""
+    if isinstance(drawn, ArrayDraws):
+        rows = drawn.values.reshape(len(drawn.values), -1)
+        return {"weight" if drawn.reached else "parameter": rows} if rows.size else {}
     return {"weight": drawn.weight.reshape(len(drawn.weight), -1), "bias": drawn.bias}
 
 
@@ -81,7 +93,7 @@ def _band_around(declared: float, by_key: np.ndarray, slack: float) -> Band:
 
 @_of_network
 def runs(draws: Draws) -> _Measurements:
-    """It raises no error, under `vmap` as in `train_many`."""
+    """It raises no error, compiled and under `vmap` as in `train_many`."""
     yield f"errors ({draws.error})" if draws.error else "errors", bool(draws.error), (0, 0)
 
 
@@ -93,23 +105,32 @@ def shape(draws: Draws) -> _Measurements:
         yield f"{_place(index, drawn)} got {found}, misfits", not drawn.well_formed, (0, 0)
 
 
-@_of_each_layer
-def dtype(drawn: LayerDraws) -> _Measurements:
+@_of_network
+def reaches_weights(draws: Draws) -> _Measurements:
+    """The network takes weights from it. Otherwise nothing here would be about the initializer."""
+    if draws.params is not None:
+        count = sum(type(block) is Dense for block in draws.net.primitives())
+        count += sum(array.reached for array in draws.arrays)
+        yield "layers and arrays that net.init takes from its initializer", count, (1, math.inf)
+
+
+@_of_each_layer_and_array
+def dtype(drawn: _Drawn) -> _Measurements:
     """They have the floating type that was asked for."""
     for part, values in _parts(drawn).items():
         wrong = values.dtype != default_float()
         yield f"{part} of {values.dtype} for {default_float()}, misfits", wrong, (0, 0)
 
 
-@_of_each_layer
-def finite(drawn: LayerDraws) -> _Measurements:
+@_of_each_layer_and_array
+def finite(drawn: _Drawn) -> _Measurements:
     """None is NaN or infinite."""
     for part, values in _parts(drawn).items():
         yield f"share of {part} values not finite", 1 - np.isfinite(values).mean(), (0, 0)
 
 
-@_of_each_layer
-def repeatable(drawn: LayerDraws) -> _Measurements:
+@_of_each_layer_and_array
+def repeatable(drawn: _Drawn) -> _Measurements:
     """The same key gives the same draw."""
     again = _parts(drawn.again())
     for part, values in _parts(drawn).items():
@@ -117,10 +138,11 @@ def repeatable(drawn: LayerDraws) -> _Measurements:
         yield f"share of {part} values that change under the same key", changed.mean(), (0, 0)
 
 
-@_of_each_layer
-def keys_differ(drawn: LayerDraws) -> _Measurements:
+@_of_each_layer_and_array
+def keys_differ(drawn: _Drawn) -> _Measurements:
     """Different keys give different weights."""
-    weights = _parts(drawn)["weight"]
+    if (weights := _parts(drawn).get("weight")) is None:
+        return
     distinct = len(np.unique(_fingerprints(weights), equal_nan=False))
     # A few weights from a few values, such as signs, cannot differ under every key.
     fewest = len(weights) // 2 if weights.shape[1] >= 16 else 2
@@ -130,12 +152,15 @@ def keys_differ(drawn: LayerDraws) -> _Measurements:
 @_of_network
 def layers_differ(draws: Draws) -> _Measurements:
     """Layers of one shape get different weights."""
-    layers = [(i, drawn.weight) for i, drawn in enumerate(draws.layers) if drawn.well_formed]
-    for (i, first), (j, second) in itertools.combinations(layers, 2):
+    layers = [(f"layer {i}", d.weight) for i, d in enumerate(draws.layers) if d.well_formed]
+    arrays = [(array.name, array.values) for array in draws.arrays if array.reached]
+    pairs = (pair for kind in (layers, arrays) for pair in itertools.combinations(kind, 2))
+    for (i, first), (j, second) in pairs:
         if first.shape == second.shape and first[0].size >= 16:
-            suspects = first[:, 0, 0] == second[:, 0, 0]
-            equal = (first[suspects] == second[suspects]).all(axis=(1, 2)).sum() / len(first)
-            yield f"share of keys with layers {i} and {j} equal", equal, (0, _CHANCE)
+            a, b = first.reshape(len(first), -1), second.reshape(len(first), -1)
+            suspects = a[:, 0] == b[:, 0]
+            equal = (a[suspects] == b[suspects]).all(axis=1).sum() / len(a)
+            yield f"share of keys with {i} and {j} equal", equal, (0, _CHANCE)
 
 
 @_of_each_layer
@@ -201,8 +226,12 @@ def variance(drawn: LayerDraws) -> _Measurements:
             yield f"{part} variance", by_key.mean(), _band_around(declared, by_key, slack)
 
 
+PRECONDITIONS = (runs, shape, reaches_weights)
+"""Nothing else can be judged without these, and that must not look like a pass."""
+
 CONTRACTS = (
-    *(runs, shape, dtype, finite, repeatable),
+    *PRECONDITIONS,
+    *(dtype, finite, repeatable),
     *(keys_differ, layers_differ, units_differ, bias_independent),
     *(both_signs, bounds, mean, variance),
 )

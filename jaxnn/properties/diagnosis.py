@@ -13,6 +13,7 @@ from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.protocol import Network, check_network
 from jaxnn.numerics import Key, default_float
 from jaxnn.properties.draws import PROBES, SEEDS, Draws, Sampler
+from jaxnn.properties.findings import not_checked
 from jaxnn.properties.rules import PropertyLike, Result
 from jaxnn.properties.selection import judge_all, select
 from jaxnn.properties.signals import dense_stack
@@ -41,6 +42,8 @@ class Diagnosis:
             and `gradient` the squared gradient norm over the last layer's. Each has its 10th and
             90th percentile (`_low`, `_high`), and in a plain multilayer network its mean-field
             prediction (`_predicted`).
+        kinds: "contract" or "health", for every property that was asked for.
+        limits: The parts of the network that some properties cannot see.
     """
 
     initializer: str
@@ -49,6 +52,13 @@ class Diagnosis:
     broken: dict[str, Result]
     unhealthy: dict[str, Result]
     layers: "pd.DataFrame"
+    kinds: dict[str, str]
+    limits: tuple[str, ...]
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """The properties that do not apply, such as bounds that were not declared."""
+        return tuple(name for name in self.kinds if name not in self.results)
 
     def __repr__(self) -> str:
         table = self._shown().to_string(float_format="{:.3g}".format, na_rep="")
@@ -66,7 +76,8 @@ class Diagnosis:
         doubts = {name: each for name, each in self.results.items() if each.verdict != "pass"}
         passed = len(self.results) - len(doubts)
         head = f"{self.initializer} over {self.seeds} keys: {passed} of {len(self.results)} pass."
-        return [head, *(f"  {name} ({each.verdict}): {each}" for name, each in doubts.items())]
+        lines = [f"  {name} ({each.verdict}): {each}" for name, each in doubts.items()]
+        return [head, *lines, *not_checked(self.skipped, self.limits)]
 
 
 def diagnose(
@@ -101,7 +112,9 @@ def diagnose(
         {each.name: results[each.name] for each in failed if each.kind == kind}
         for kind in ("contract", "health")
     )
-    return Diagnosis(rule.name, count, results, broken, unhealthy, _layer_table(draws))
+    kinds: dict[str, str] = {each.name: each.kind for each in chosen}
+    table, limits = _layer_table(draws), tuple(draws.limits)
+    return Diagnosis(rule.name, count, results, broken, unhealthy, table, kinds, limits)
 
 
 def affordable_seeds(net: Network, rows: int, seeds: int | None) -> int:
@@ -166,7 +179,7 @@ def _layer_table(draws: Draws) -> "pd.DataFrame":
 
 def _mean_field(draws: Draws) -> dict[str, np.ndarray]:
     """The prediction from the variances that were drawn, so that any initializer has one."""
-    if not (stack := dense_stack(draws.net)):
+    if draws.arrays or not (stack := dense_stack(draws.net)):
         return {}
     layers = [
         (block.transfer, block.in_size * _square(drawn.weight), block.bias * _square(drawn.bias))

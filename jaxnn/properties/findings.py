@@ -19,7 +19,8 @@ class Finding:
 
     Attributes:
         net: That network.
-        value: What was measured on it. For a failure, the keys are fresh ones.
+        value: What was measured on it: the median, where each key has a value. For a failure,
+            the keys are fresh ones.
         band: The values that would have passed.
         reproduce: A line of Python that measures it again. In it, `initializer`, `transfer`,
             `properties` and `net` stand for whatever of your own you passed.
@@ -49,6 +50,7 @@ class Findings:
         skipped: The properties that apply to no network, such as bounds that were not declared.
         kinds: "contract" or "health", for every property in order.
         networks: How many networks were tried.
+        limits: The parts of those networks that some properties cannot see.
     """
 
     initializer: str
@@ -59,6 +61,7 @@ class Findings:
     skipped: tuple[str, ...]
     kinds: dict[str, str]
     networks: int
+    limits: tuple[str, ...]
 
     def to_frame(self) -> "pd.DataFrame":
         """A row per property, with its verdict and its smallest failing network."""
@@ -83,8 +86,8 @@ class Findings:
         for title in ("broken", "unhealthy", "inconclusive"):
             for name, found in getattr(self, title).items():
                 lines += ["", f"{name} is {title} at {found}", f"    {found.reproduce}"]
-        if self.skipped:
-            lines += ["", f"Not declared, or does not apply: {', '.join(self.skipped)}."]
+        if unchecked := not_checked(self.skipped, self.limits):
+            lines += ["", *unchecked]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -92,6 +95,12 @@ class Findings:
 
     def _found(self) -> dict[str, Finding]:
         return self.broken | self.unhealthy | self.inconclusive
+
+
+def not_checked(skipped: tuple[str, ...], limits: tuple[str, ...]) -> list[str]:
+    """What a report says nothing about, in sentences."""
+    names = [f"Skipped, as undeclared or not applicable: {', '.join(skipped)}."] if skipped else []
+    return [*names, *limits]
 
 
 class FindingsMatrix(Mapping[str, Findings]):
@@ -118,15 +127,23 @@ class FindingsMatrix(Mapping[str, Findings]):
         return pd.DataFrame(cells).T.rename_axis("initializer")
 
     def __repr__(self) -> str:
-        return str(self._shown().to_string())
+        return f"{self._shown().to_string()}\n\n{self._not_checked()}".rstrip()
 
     def _repr_html_(self) -> str:
-        return str(self._shown().to_html())
+        return f"{self._shown().to_html()}<pre>{html.escape(self._not_checked())}</pre>"
+
+    def _not_checked(self) -> str:
+        whose: dict[str, list[str]] = {}
+        for name, findings in self.items():
+            for line in not_checked(findings.skipped, findings.limits):
+                whose.setdefault(line, []).append(name)
+        return "\n".join(f"{line} ({', '.join(names)})" for line, names in whose.items())
 
     def _shown(self) -> "pd.DataFrame":
         """The matrix with the contracts that nobody breaks folded into one column."""
         frame, kinds = self.to_frame(), next(iter(self.values())).kinds
-        broken = {name for findings in self.values() for name in findings.broken}
+        doubted = {name for each in self.values() for name in each.broken | each.inconclusive}
+        broken = {name for name in doubted if kinds[name] == "contract"}
         kept = [name for name in frame if kinds[name] == "contract" and name not in broken]
         shown = frame.drop(columns=kept)
         shown = shown.loc[:, (shown != "n/a").any()]

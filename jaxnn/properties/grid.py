@@ -9,6 +9,7 @@ from jaxnn.checks import whole_number
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.numerics import Key
 from jaxnn.progress import progress_bar
+from jaxnn.properties.contracts import PRECONDITIONS
 from jaxnn.properties.diagnosis import affordable_seeds
 from jaxnn.properties.draws import PROBES, SEEDS, Sampler
 from jaxnn.properties.rules import PropertyLike, Result
@@ -54,7 +55,7 @@ def pass_rates(
             for depth in depths:
                 net = build(False, hidden, depth, width, size, OUTPUTS)
                 results = judge_all(chosen, sampler.draw(net))
-                if not results.keys() - {"runs", "shape"} and _all_pass(results):
+                if results.keys() <= {each.name for each in PRECONDITIONS} and _all_pass(results):
                     raise ValueError(f"No property in only={only!r} applies to {label(net)}.")
                 met = np.ones(SEEDS, bool)
                 for each in results.values():

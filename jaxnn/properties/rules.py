@@ -28,10 +28,10 @@ class Result:
     Attributes:
         verdict: "pass", "inconclusive" or "fail".
         quantity: What was measured, in words.
-        value: The measurement. Where each key has its own, it is their median, or short of a
-            pass the median of those that miss the band on the commoner side.
+        value: The measurement. Where each key has its own, it is the median of all keys.
         band: The values that would have passed.
         in_band: Whether each key was in the band; None if the keys are judged together.
+        miss: Short of a pass, the median of the keys that miss the band on the commoner side.
     """
 
     verdict: Verdict
@@ -39,13 +39,16 @@ class Result:
     value: float
     band: Band
     in_band: np.ndarray | None = None
+    miss: float | None = None
 
     def __str__(self) -> str:
         low, high = self.band
-        text = f"{self.quantity}: {self.value:.3g}, band [{low:.3g}, {high:.3g}]"
-        if self.in_band is None:
-            return text
-        return f"{text}, met by {self.in_band.sum()} of {len(self.in_band)} keys"
+        text = f"{self.value:.3g}, band [{low:.3g}, {high:.3g}]"
+        if self.in_band is not None:
+            text = f"median {text}, met by {self.in_band.sum()} of {len(self.in_band)} keys"
+            if self.miss is not None and self.in_band.any():
+                text += f"; a typical miss is {self.miss:.3g}"
+        return f"{self.quantity}: {text}"
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,13 @@ def judge_keys(quantity: str, values: np.ndarray, band: Band, every_key: bool = 
     low, high = band
     in_band = (values >= low) & (values <= high)
     share = in_band.mean()
-    verdict: Verdict
+    undefined = np.isnan(values)
+    typical = float(np.median(max(values[~undefined], values[undefined], key=len)))
     if share >= (1 if every_key else PASSING_SHARE):
-        verdict, shown = "pass", values[~np.isnan(values)]
-    else:
-        verdict = "fail" if every_key or share <= FAILING_SHARE else "inconclusive"
-        shown = max(values[values < low], values[values > high], values[np.isnan(values)], key=len)
-    return Result(verdict, quantity, float(np.median(shown)), band, in_band)
+        return Result("pass", quantity, typical, band, in_band)
+    verdict: Verdict = "fail" if every_key or share <= FAILING_SHARE else "inconclusive"
+    misses = max(values[values < low], values[values > high], values[undefined], key=len)
+    return Result(verdict, quantity, typical, band, in_band, float(np.median(misses)))
 
 
 def health_property(

@@ -63,13 +63,16 @@ def check_initializer(
     search, first, fresh = numpy_generator(key).choice(10**6, 3, replace=False).tolist()
     samplers = {each: Sampler(rule, each) for each in (first, fresh)}
     tried: dict[Network, None] = {}
+    limits: set[str] = set()
 
     @functools.cache
     def results(net: Network, keys: int) -> dict[str, Result]:
         if net not in tried:
             affordable_seeds(check_network("What networks generates", net), PROBES, SEEDS)
             tried[net] = bar.update()
-        return judge_all(chosen, samplers[keys].draw(net))
+        draws = samplers[keys].draw(net)
+        limits.update(draws.limits)
+        return judge_all(chosen, draws)
 
     def verdict(name: str, net: Network, keys: int = first) -> str | None:
         return getattr(results(net, keys).get(name), "verdict", None)
@@ -116,6 +119,7 @@ def check_initializer(
         *(tuple(passed), tuple(skipped)),
         kinds,
         len(tried),
+        tuple(sorted(limits)),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from jaxnn.checks import choose
-from jaxnn.properties.contracts import CONTRACTS
+from jaxnn.properties.contracts import CONTRACTS, PRECONDITIONS
 from jaxnn.properties.draws import Draws
 from jaxnn.properties.health import HEALTH
 from jaxnn.properties.rules import Property, PropertyLike, Result, health_property
@@ -30,8 +30,7 @@ def select(
     }
     if not (chosen := [each for each in everything if {each.name, each.kind} & wanted]):
         raise ValueError("only is empty. Name at least one property, or leave it out.")
-    # Nothing else can be judged without a draw, and that must not look like a pass.
-    return [each for each in everything if each in chosen or each in CONTRACTS[:2]]
+    return [each for each in everything if each in chosen or each in PRECONDITIONS]
 
 
 def judge_all(properties: list[Property], draws: Draws) -> dict[str, Result]:

@@ -67,7 +67,7 @@ PLANTED = {
     "zeros": (jax.nn.initializers.zeros, {"keys_differ", "layers_differ", "units_differ"}),
     "NumPy's generator": (
         lambda k, s, d, random=np.random.default_rng(0): random.normal(size=s),  # noqa: B008
-        {"repeatable", "keys_differ"},
+        {"runs", "repeatable", "keys_differ"},
     ),
     "not finite": (lambda k, s, d: normal(k, s, d) / (normal(k, s, d) < 3), {"finite"}),
     "half precision": (lambda k, s, d: normal(k, s, d).astype(jnp.float16), {"dtype"}),

@@ -98,7 +98,7 @@ def test_own_properties_may_return_a_truth_assert_or_measure():
     found = jaxnn.check_initializer(init.uniform(0.1), properties=own, only=only, **SMALL)
     assert label(found.unhealthy["shallow"].net) == "4-16×3-16"
     assert "usually" in found.passed
-    assert found.broken["always"].value < 0.095
+    assert found.broken["always"].result.miss < 0.095 < found.broken["always"].value
     line = found.broken["always"].reproduce
     assert eval(line, {"jaxnn": jaxnn, "properties": own}).broken.keys() == {"always"}
     with pytest.raises(TypeError, match="together with a band"):
