@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from jaxnn.checks import column_names
-from jaxnn.fitting.calls import fit_classifier, fit_regressor
+from jaxnn.fitting.calls import fit_classifier, fit_regressor, require_same_rows
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.networks.protocol import Network
 from jaxnn.training.data import sample_weights
@@ -43,7 +43,7 @@ class _NetworkEstimator(BaseEstimator):
             x, y = validate_data(self, x, y, **checks)
         else:
             validate_data(self, x, y, skip_check_array=True)
-            y = np.asarray(y)  # scikit-learn pairs rows by position.
+            y = np.asarray(y)
         if sample_weight is not None:
             counts = sample_weights(sample_weight, len(x))
             if (counts % 1 == 0).all() and 0 < counts.mean() <= _MOST_REPEATS_PER_ROW:
@@ -78,6 +78,7 @@ class NetworkRegressor(RegressorMixin, _NetworkEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. Small whole-number weights repeat their rows."""
+        require_same_rows(X, y, sample_weight)
         return self._fit(fit_regressor, X, y, sample_weight, multi_output=True, y_numeric=True)
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
@@ -101,6 +102,7 @@ class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. Small whole-number weights repeat their rows."""
+        require_same_rows(X, y, sample_weight)
         if y is not None:
             y = column_or_1d(y, warn=True)
             check_classification_targets(y)

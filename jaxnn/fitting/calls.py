@@ -59,7 +59,7 @@ def fit_regressor(
         key: Sets the folds and the starting weights.
         progress: Show a progress bar on long work.
     """
-    require_aligned("x", x, "y", y)
+    require_same_rows(x, y, sample_weight)
     values = finite_array("y", y).astype(np.float64)
     if values.ndim not in (1, 2):
         raise ValueError(f"y has shape {values.shape}. Pass (rows,) or (rows, outputs).")
@@ -109,7 +109,7 @@ def fit_classifier(
 
     The held-out rows also calibrate `predict_proba`. A `net` needs one output for each class.
     """
-    require_aligned("x", x, "y", y)
+    require_same_rows(x, y, sample_weight)
     classes, codes = encode_labels("y", y)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
@@ -137,6 +137,13 @@ def fit_classifier(
         output_names=tuple(classes.tolist()),
         summary=table.summary(fit, score),
     )
+
+
+def require_same_rows(x: Any, y: Any, sample_weight: Any) -> None:
+    """Refuse pandas indexes that disagree, whichever of the three have one."""
+    require_aligned("x", x, "y", y)
+    require_aligned("x", x, "sample_weight", sample_weight)
+    require_aligned("y", y, "sample_weight", sample_weight)
 
 
 class _Table:
