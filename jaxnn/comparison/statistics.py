@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 POWER = 0.8
+_MOST_EXACT = 50
 
 
 def check_level(level: Any) -> float:
@@ -101,6 +102,27 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(1, stepped)[np.argsort(order)]
 
 
+def wilcoxon(differences: np.ndarray) -> tuple[float, float]:
+    """The sum of the signed ranks, and its two-sided p-value.
+
+    Zeros are dropped, and equal sizes share their mean rank. The p-value counts all 2ⁿ choices of
+    signs, or past 50 differences is the normal one. SciPy's choice between those varies by version.
+    """
+    from scipy import stats
+
+    nonzero = differences[differences != 0]
+    ranks = stats.rankdata(abs(nonzero))
+    total = float(np.sign(nonzero) @ ranks)
+    if len(ranks) > _MOST_EXACT:
+        return total, float(2 * stats.norm.sf(abs(total) / np.linalg.norm(ranks)))
+    # chances[k] is the chance that the positive ranks add up to k/2.
+    chances = np.ones(1)
+    for doubled in np.rint(2 * ranks).astype(int):
+        chances = (np.pad(chances, (0, doubled)) + np.pad(chances, (doubled, 0))) / 2
+    totals = np.arange(len(chances)) - ranks.sum()
+    return total, float(chances[abs(totals) >= abs(total)].sum())
+
+
 def compare_across(scores: "pd.DataFrame", level: float) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     """Friedman's test and then pairwise Wilcoxon tests, on a row for each data set.
 
@@ -110,23 +132,20 @@ def compare_across(scores: "pd.DataFrame", level: float) -> tuple["pd.DataFrame"
     import pandas as pd
     from scipy import stats
 
-    def wilcoxon(differences: np.ndarray) -> float:
-        return float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
-
     names = list(itertools.combinations(scores.columns, 2))
     differences = [(scores[a] - scores[b]).to_numpy() for a, b in names]
-    p_values = holm(np.array([wilcoxon(each) for each in differences]))
+    totals, uncorrected = np.array([wilcoxon(each) for each in differences]).T
+    p_values = holm(uncorrected)
     friedman = np.nan
     if scores.shape[1] > 2:
         varies = np.any(differences)
         friedman = stats.friedmanchisquare(*scores.to_numpy().T).pvalue if varies else 1.0
-    lower = [np.sign(each) @ stats.rankdata(abs(each)) < 0 for each in differences]
     decided = (p_values <= 1 - level) & (not friedman > 1 - level)
     pairs = pd.DataFrame(names, columns=["first", "second"]).assign(
         wins=[int((each < 0).sum()) for each in differences],
         losses=[int((each > 0).sum()) for each in differences],
         p_value=p_values,
-        verdict=np.where(decided, np.where(lower, "better", "worse"), "inconclusive"),
+        verdict=np.where(decided, np.where(totals < 0, "better", "worse"), "inconclusive"),
     )
     ranks = scores.rank(axis=1).mean().rename_axis("initializer").reset_index(name="mean_rank")
     return ranks.assign(datasets=len(scores), friedman_p=friedman), pairs

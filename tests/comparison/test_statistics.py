@@ -1,9 +1,12 @@
+import itertools
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from jaxnn.comparison.statistics import compare_across, compare_pairs, could_be_best, holm
+from jaxnn.comparison.statistics import compare_across, compare_pairs, could_be_best, holm, wilcoxon
 
 
 def test_two_arms_without_overlap_get_the_paired_t_test():
@@ -110,3 +113,18 @@ def test_one_order_on_every_data_set():
 def test_ties_on_every_data_set():
     ranks, pairs = compare_across(pd.DataFrame(np.ones((6, 3))), 0.95)
     assert set(ranks.friedman_p) == set(pairs.p_value) == {1}
+
+
+def test_five_wins_and_a_tie_decide_nothing():
+    scores = pd.DataFrame({"a": np.zeros(6), "b": np.arange(6.0)})
+    pair = compare_across(scores, 0.95)[1].iloc[0]
+    assert (pair.wins, pair.p_value, pair.verdict) == (5, 2 / 2**5, "inconclusive")
+
+
+def test_wilcoxon_counts_every_choice_of_signs():
+    ranks = np.array([1.5, 1.5, 3, 5, 5, 5, 7])
+    totals = np.array(list(itertools.product([-1, 1], repeat=7))) @ ranks
+    found = wilcoxon(np.array([1, -1, 2, 0, 3, 3, -3, 9]))
+    assert found == pytest.approx((15, np.mean(abs(totals) >= 15)))
+    # 31 gains and 29 losses of one size lie 2/√60 standard deviations out.
+    assert wilcoxon(np.repeat([1, -1], [31, 29]))[1] == pytest.approx(math.erfc(2 / 120**0.5))
