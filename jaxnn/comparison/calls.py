@@ -10,9 +10,9 @@ import numpy as np
 from jaxnn import hosts
 from jaxnn.checks import positive_number
 from jaxnn.comparison.data import Options
-from jaxnn.comparison.fingerprint import fingerprint
+from jaxnn.comparison.fingerprint import fingerprint, recognized
 from jaxnn.comparison.folder import Folder
-from jaxnn.comparison.outcomes import Design, Outcome, Piece
+from jaxnn.comparison.outcomes import METHOD, Design, Outcome, Piece
 from jaxnn.comparison.planning import Ladder, plan_study
 from jaxnn.comparison.report import Report
 from jaxnn.initializers.fixed_scale import LITERATURE, uniform
@@ -81,7 +81,7 @@ def compare_initializers(
         level: The confidence with which all of a setting's intervals hold at once.
         splits: How many 60/20/20 splits to draw. Or your own: a list of positions (train, test)
             or (train, validation, test), or a scikit-learn splitter. None trains and scores on
-            all rows, for a task such as XOR.
+            all rows, for a task such as XOR. Drawn splits keep the copies of a row together.
         groups: A label for each row. Rows with the same label stay in the same part of a split.
         split_by: "time" keeps training before validation before test, as is always done for a
             single record of a dynamic network.
@@ -97,10 +97,16 @@ def compare_initializers(
         *(loss, metric, margin, splits, groups, split_by, seeds, epochs, batch_size),
         *(patience, goal, warmup, truncate, standardize),
     )
-    study = plan_study(net, x, y, initializers, trainer, learning_rates, options, level, key)
-    done: dict[Piece, Outcome] = {}
     folder = None if checkpoint is None else Folder(checkpoint, read_only=not hosts.is_first())
+    method = METHOD if folder is None else folder.method()
+    study = plan_study(
+        net, x, y, initializers, trainer, learning_rates, options, level, key, method
+    )
+    study.check_arms_differ()
+    done: dict[Piece, Outcome] = {}
     if folder is not None:
+        if method < METHOD:
+            study = recognized(study, folder)
         folder.claim(study.designs, fingerprint(study))
         done = folder.read(study.designs)
     try:

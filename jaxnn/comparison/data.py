@@ -66,6 +66,11 @@ class Data:
     bounds: np.ndarray | None
 
     @property
+    def unit(self) -> str:
+        """What a split deals out."""
+        return "rows" if self.bounds is None else "records"
+
+    @property
     def units(self) -> int:
         """How many things a split deals out: records if there are several, and else rows."""
         return len(self.y) if self.bounds is None else len(self.bounds) - 1
@@ -104,6 +109,8 @@ def _joined(x: Any, y: Any) -> tuple[Any, Any, np.ndarray]:
     for index, targets in enumerate(y):
         if not np.ndim(targets) or not len(targets):
             raise ValueError(f"y[{index}] is {targets!r}. Give a target for each of its ticks.")
+        if x is not None:
+            require_aligned(f"x[{index}]", x[index], f"y[{index}]", targets)
         if x is not None and len(x[index]) != len(targets):
             raise ValueError(
                 f"x[{index}] has {len(x[index])} ticks but y[{index}] has {len(targets)}. Give "

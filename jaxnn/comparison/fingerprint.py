@@ -4,6 +4,7 @@ A caller's function has no name that could be trusted, so it is known by what it
 operations and constants that JAX traces from it.
 """
 
+import dataclasses
 import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnn.comparison.folder import Folder
 from jaxnn.comparison.metrics import check_own_metric
 from jaxnn.comparison.setting import Setting
 from jaxnn.comparison.study import Study
@@ -19,16 +21,35 @@ from jaxnn.networks.protocol import parameter_shapes
 from jaxnn.training.problem import Problem
 from jaxnn.training.trainer import Trainer
 
+_TRACED = ("initializers", "network, loss or trainer")
+
 
 def fingerprint(study: Study) -> dict[str, str]:
     """A digest for each thing that a caller may have changed."""
+    if study.known_as is not None:
+        return study.known_as
     parts: dict[str, list[Any]] = {"key": [jax.random.key_data(study.key)]}
     parts["JAX version"] = [jax.__version__]
     for setting, design in zip(study.settings, study.designs, strict=True):
         for name, values in _parts(setting, study.arms).items():
             parts.setdefault(name, []).extend(values)
         parts.setdefault("names", []).extend([design.labels, design.arms])
-    return {name: _digest(values) for name, values in parts.items()}
+    digests = {name: _digest(values) for name, values in parts.items()}
+    return digests | ({"method": str(study.method)} if study.method > 1 else {})
+
+
+def recognized(study: Study, folder: Folder) -> Study:
+    """The study under the folder's fingerprint, if only the traces differ and its runs come again.
+
+    Another version of jaxnn may reach the same numbers by other operations.
+    """
+    designs, found = folder.read_index()
+    digests = fingerprint(study)
+    same = digests == found or (
+        digests | {name: found.get(name) for name in _TRACED} == found
+        and study.reproduces(folder.read(designs))
+    )
+    return dataclasses.replace(study, known_as=found if same else digests)
 
 
 def _parts(setting: Setting, arms: dict[str, Initializer]) -> dict[str, list[Any]]:

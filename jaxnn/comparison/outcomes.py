@@ -1,9 +1,15 @@
 """What a study leaves behind: plain facts and numbers, from which all analysis starts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+
+MAX_ARMS = 200
+MAX_RUNS = 2_000_000
+METHOD = 2
+"""A study resumes by the method that it began with. Method 1 deals copies out like other rows."""
 
 _SEEDS_PER_PIECE = 50
 _CURVE_POINTS = 200
@@ -15,7 +21,7 @@ class Design:
 
     Attributes:
         labels: Its "dataset", "network" and "trainer", for those of which the study has several.
-        about: The data, the network and the trainer in words.
+        about: The data, the network, the trainer and the fate of any copies, in words.
         splitting: The splits in words.
         scales: For each arm, its scale if it has one.
         swept: The arms are a ladder of scales.
@@ -54,6 +60,22 @@ class Design:
         return "split" if self.splits > 1 else "seed"
 
     @property
+    def runs(self) -> int:
+        return len(self.arms) * max(1, len(self.rates)) * self.splits * self.seeds
+
+    @property
+    def piece_starts(self) -> range:
+        """The first seed of each of a split's pieces."""
+        return range(0, self.seeds, self.seeds if self.replicate == "split" else _SEEDS_PER_PIECE)
+
+    def piece(self, setting: int, split: int, first: int) -> "Piece":
+        return Piece(setting, split, range(first, min(self.seeds, first + self.piece_starts.step)))
+
+    def pieces(self, setting: int) -> Iterator["Piece"]:
+        """Its pieces in order, if it has this place in the study."""
+        return (self.piece(setting, s, f) for s in range(self.splits) for f in self.piece_starts)
+
+    @property
     def curve_epochs(self) -> np.ndarray:
         """The epochs at which the learning curves are kept: all, or in a long budget a sample."""
         spaced = [space(1, self.epochs, _CURVE_POINTS) for space in (np.linspace, np.geomspace)]
@@ -79,13 +101,5 @@ Outcome: TypeAlias = dict[str, np.ndarray]
 
 def pieces(designs: list[Design]) -> list[Piece]:
     """All pieces. The settings take turns, so that a study cut short has some of each."""
-    listed = []
-    for index, design in enumerate(designs):
-        seeds = range(design.seeds)
-        size = len(seeds) if design.replicate == "split" else _SEEDS_PER_PIECE
-        listed += [
-            Piece(index, split, seeds[first : first + size])
-            for split in range(design.splits)
-            for first in seeds[::size]
-        ]
+    listed = (piece for index, design in enumerate(designs) for piece in design.pieces(index))
     return sorted(listed, key=lambda piece: (piece.split, piece.seeds.start, piece.setting))

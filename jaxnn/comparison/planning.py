@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from jaxnn.checks import choose, positive_number, real_number, whole_number
+from jaxnn.checks import choose, positive_number, real_number, require_aligned, whole_number
 from jaxnn.comparison.data import Data, Dataset, Options, encode
 from jaxnn.comparison.factors import (
     by_name,
@@ -14,7 +14,7 @@ from jaxnn.comparison.factors import (
     trainer_name,
 )
 from jaxnn.comparison.metrics import check_own_metric, metric_names
-from jaxnn.comparison.outcomes import Design
+from jaxnn.comparison.outcomes import MAX_ARMS, MAX_RUNS, Design
 from jaxnn.comparison.setting import Setting
 from jaxnn.comparison.splits import Splits, make_splits
 from jaxnn.comparison.statistics import check_level
@@ -33,9 +33,6 @@ from jaxnn.training.members import check_size
 from jaxnn.training.results import check_patience
 from jaxnn.training.trainer import Trainer
 
-MAX_ARMS = 200
-MAX_RUNS = 2_000_000
-
 
 class Ladder(dict[str, Initializer]):
     """The arms of a sweep: one family at these `scales`."""
@@ -53,6 +50,7 @@ def plan_study(
     options: Options,
     level: float,
     key: Key,
+    method: int,
 ) -> Study:
     """Cross the data sets with the networks and the trainers."""
     arms = named_initializers(initializers)
@@ -71,7 +69,7 @@ def plan_study(
     for data_name, dataset in datasets_of(x, y).items():
         own = dataclasses.replace(options, **dataset.options)
         try:
-            data, networks, splits = _prepare(dataset, own, nets, key)
+            data, networks, splits = _prepare(dataset, own, nets, key, method)
             for net_name, network in networks.items():
                 for name, each in trainers.items():
                     setting = _setting(data, splits, network, each, rates[name], own, len(arms))
@@ -83,14 +81,14 @@ def plan_study(
             if data_name is None:
                 raise
             raise ValueError(f"In the data set {data_name!r}: {error}") from error
-    runs = sum(len(d.arms) * max(1, len(d.rates)) * d.splits * d.seeds for d in designs)
+    runs = sum(design.runs for design in designs)
     if runs > MAX_RUNS:
         raise ValueError(f"{runs:,} runs pass the limit of {MAX_RUNS:,}. Lower splits or seeds.")
-    return Study(arms, settings, designs, as_key(key))
+    return Study(arms, settings, designs, as_key(key), method)
 
 
 def _prepare(
-    dataset: Dataset, options: Options, nets: dict[Any, Any], key: Key
+    dataset: Dataset, options: Options, nets: dict[Any, Any], key: Key, method: int
 ) -> tuple[Data, dict[Any, Network], Splits]:
     fixed = [check_network("net", net) for net in nets.values() if not is_recipe(net)]
     dynamic = [net for net in fixed if net.is_dynamic]
@@ -99,6 +97,8 @@ def _prepare(
     records = (bool(dynamic) or len(fixed) < len(nets)) and holds_records(lead, one_channel)
     classifying = as_loss(options.loss) in CLASSIFYING or options.metric == "error_rate"
     data = encode(dataset.x, dataset.y, classifying=classifying, records=records)
+    require_aligned("x", dataset.x, "groups", options.groups)
+    require_aligned("y", dataset.y, "groups", options.groups)
 
     sizes = data.x.shape[1], data.y.shape[1]
     networks = {
@@ -111,7 +111,8 @@ def _prepare(
     if options.split_by is not None:
         choose("split_by", options.split_by, {"time": True})
     in_order = options.split_by == "time" or (sequence and not records)
-    splits = make_splits(data, options.splits, options.groups, in_order, numpy_generator(key))
+    random = numpy_generator(key)
+    splits = make_splits(data, options.splits, options.groups, in_order, random, method == 1)
     return data, networks, splits
 
 
@@ -188,6 +189,7 @@ def _design(
     size = f"{len(data.y):,} rows" if data.bounds is None else f"{data.units:,} records"
     size += "" if data.classes is None else f" in {len(data.classes)} classes"
     about = {"data": size, "network": network_name(network), "loss": setting.loss.name}
+    about |= {"copies": splits.copies} if splits.copies else {}
     margin = options.margin
     return Design(
         labels=labels,

@@ -134,6 +134,8 @@ def notes(analysis: Analysis, brief: bool = False) -> list[str]:
         found.append("No run reached the goal. Raise goal or epochs.")
     if design.metric != EPOCHS and summary["score"].min() >= analysis.baseline:
         found.append("No initializer did better than a constant predictor. Check the training.")
+    if "copies" in design.about:
+        found.append(design.about["copies"])
     if design.same_test_rows:
         found.append("The test rows hardly vary, so the verdicts hold for those rows only.")
     return found

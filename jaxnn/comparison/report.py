@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Mapping
 from numbers import Integral
@@ -13,7 +14,7 @@ from jaxnn.comparison.across import across_datasets, labelled
 from jaxnn.comparison.analysis import Analysis
 from jaxnn.comparison.fingerprint import fingerprint
 from jaxnn.comparison.folder import Folder
-from jaxnn.comparison.outcomes import Design, Outcome, Piece, pieces
+from jaxnn.comparison.outcomes import Design, Outcome, Piece
 from jaxnn.comparison.splits import Split
 from jaxnn.comparison.study import Study
 from jaxnn.training.results import Run
@@ -111,18 +112,15 @@ class Report:
     @property
     def complete(self) -> bool:
         """False if the study was stopped before its end."""
-        return len(self._outcomes) == len(pieces(self._designs))
+        return len(self._outcomes) == sum(d.splits * len(d.piece_starts) for d in self._designs)
 
     @functools.cached_property
     def analyses(self) -> list[Analysis]:
         """The analysis of each setting, for the figures."""
         done: dict[int, list[Outcome]] = {}
-        cut_short = set()
-        for piece in pieces(self._designs):
-            if piece not in self._outcomes:
-                cut_short.add(piece.setting)
-            elif piece.setting not in cut_short:
-                done.setdefault(piece.setting, []).append(self._outcomes[piece])
+        for index, design in enumerate(self._designs):
+            for piece in itertools.takewhile(self._outcomes.__contains__, design.pieces(index)):
+                done.setdefault(index, []).append(self._outcomes[piece])
         wanted = [i for i in done if set(self._selected) <= self._designs[i].labels.items()]
         if not wanted:
             raise ValueError("No split of this study has finished. Run it again to go on.")
@@ -175,7 +173,10 @@ class Report:
         return self._study().replay(setting.index, *where)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the whole study to a new folder, for `jaxnn.load_study` or `checkpoint=`."""
+        """Write the whole study to a folder, for `jaxnn.load_study` or `checkpoint=`.
+
+        The folder is a new one, or the study's own. It takes this metric, margin and level.
+        """
         origin, target = self._origin, Folder(folder)
         target.claim(self._designs, fingerprint(origin) if isinstance(origin, Study) else origin)
         for piece, outcome in self._outcomes.items():

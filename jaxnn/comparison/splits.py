@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnn.checks import whole_number
+from jaxnn.comparison.copies import FEWEST, copy_codes, repeats_by_nature
 from jaxnn.comparison.data import Data
 
 MAX_SPLITS = 10_000
@@ -24,10 +25,11 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Splits:
-    """All the splits of one data set, and how they were made, in words."""
+    """All the splits of one data set, and in words how they were made and treat copies."""
 
     each: list[Split]
     description: str
+    copies: str = ""
 
     @property
     def held_out(self) -> bool:
@@ -51,20 +53,56 @@ class Splits:
 
 
 def make_splits(
-    data: Data, splits: Any, groups: Any, in_order: bool, random: np.random.Generator
+    data: Data,
+    splits: Any,
+    groups: Any,
+    in_order: bool,
+    random: np.random.Generator,
+    scatter_copies: bool,
 ) -> Splits:
-    """The caller's own splits, checked, or so many new ones."""
-    unit = "rows" if data.bounds is None else "records"
+    """The caller's own splits, checked, or so many new ones.
+
+    Copies stay together where the dealing is left to this, unless `scatter_copies` is set.
+    """
+    unit = data.unit
     if groups is not None and (splits is None or in_order):
         raise ValueError("groups needs random splits or your own. Leave it out here.")
     if splits is None:
         every = np.arange(data.units)
         return Splits([Split(every, every[:0], every)], f"no split: all {unit} train and score")
     codes = None if groups is None else _group_codes(groups, data.units, unit)
+    copies = None if in_order else copy_codes(data)
+    natural = copies is not None and repeats_by_nature(data, copies)
+    kept = None if natural or scatter_copies else copies
+    made = _make(data, splits, codes, kept, in_order, random)
+    if copies is None:
+        return made
+    if natural:
+        fate = (
+            f"The data has few distinct {unit} by nature, so copies count as {unit} of their own."
+        )
+    elif any(
+        np.isin(copies[s.test], copies[np.r_[s.train, s.validation]]).any() for s in made.each
+    ):
+        fate = f"Some test {unit} are copies of training {unit}, which flatters the scores."
+    else:
+        fate = f"The data has copies among its {unit}. They stay on one side of each split."
+    return Splits(made.each, made.description, fate)
+
+
+def _make(
+    data: Data,
+    splits: Any,
+    codes: np.ndarray | None,
+    copies: np.ndarray | None,
+    in_order: bool,
+    random: np.random.Generator,
+) -> Splits:
+    unit = data.unit
     if hasattr(splits, "get_n_splits"):
         splits = splits.split(np.zeros(data.units), data.strata, codes)
     if isinstance(splits, Iterable) and not isinstance(splits, str):
-        own = [_own(i, each, data, codes, in_order, random) for i, each in enumerate(splits)]
+        own = [_own(i, s, data, codes, copies, in_order, random) for i, s in enumerate(splits)]
         if not own:
             raise ValueError("splits is empty. Pass at least one (train, test) pair.")
         return Splits(own, f"{len(own)} given split{'s' * (len(own) > 1)} of the {unit}")
@@ -79,8 +117,10 @@ def make_splits(
         _need(codes.max() + 1, 5, "groups")
         strata, how = np.zeros(codes.max() + 1, int), "by group"
     else:
-        _need(data.units, 10 if unit == "rows" else 5, unit)
+        _need(data.units, FEWEST[unit], unit)
         strata, how = data.strata, "at random" if unit == "rows" else "by record"
+        if copies is not None:
+            codes, strata = copies, strata[np.unique(copies, return_index=True)[1]]
         if data.classes is not None and unit == "rows":
             _need_each_class(strata, data.classes)
             how = "stratified"
@@ -118,6 +158,7 @@ def _own(
     given: Any,
     data: Data,
     groups: np.ndarray | None,
+    copies: np.ndarray | None,
     in_order: bool,
     random: np.random.Generator,
 ) -> Split:
@@ -142,6 +183,7 @@ def _own(
         return Split(*parts)
 
     train, test = parts
+    owners = copies if groups is None and copies is not None else owners
     _, first, members = np.unique(owners[train], return_index=True, return_inverse=True)
     if len(first) < 2:
         raise ValueError(f"{name} leaves nothing to validate on. Give it more training rows.")
@@ -192,6 +234,6 @@ def _need_each_class(strata: np.ndarray, classes: np.ndarray) -> None:
     counts = np.bincount(strata)
     if (rare := (counts > 0) & (counts < 3)).any():
         raise ValueError(
-            f"The class {classes.tolist()[np.argmax(rare)]!r} has only {counts[rare][0]} row(s), "
-            "too few for training, validation and test. Merge it with another, or drop it."
+            f"The class {classes.tolist()[np.argmax(rare)]!r} has only {counts[rare][0]} distinct "
+            "row(s), too few for training, validation and test. Merge it with another, or drop it."
         )

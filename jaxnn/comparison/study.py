@@ -1,8 +1,10 @@
 """A study that is ready to train, piece by piece."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import jax
+import numpy as np
 from jax import Array
 
 from jaxnn import hosts
@@ -10,20 +12,54 @@ from jaxnn.comparison.folder import Folder
 from jaxnn.comparison.outcomes import Design, Outcome, Piece, pieces
 from jaxnn.comparison.scoring import score_runs
 from jaxnn.comparison.setting import Fold, Setting
+from jaxnn.initializers.fixed_scale import uniform
 from jaxnn.initializers.protocol import Initializer
 from jaxnn.progress import progress_bar
 from jaxnn.training.calls import train_population
+from jaxnn.training.members import draw_members
 from jaxnn.training.results import Run, Runs
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The arms, and the settings in which they meet."""
+    """The arms, and the settings in which they meet.
+
+    Attributes:
+        known_as: Its fingerprint, if a folder has settled that.
+    """
 
     arms: dict[str, Initializer]
     settings: list[Setting]
     designs: list[Design]
     key: Array
+    method: int
+    known_as: dict[str, str] | None = None
+
+    def check_arms_differ(self) -> None:
+        """Refuse a setting in which different arms all start alike, and would seem equivalent."""
+        rules = {arm.call for arm in self.arms.values() if arm.call}
+        for index, design in enumerate(self.designs):
+            # An arm may meet itself, as a control, if the network can tell others apart.
+            if self._start_alike(index, self.arms.values()) and (
+                len(rules) > 1 or self._start_alike(index, [uniform(0.5), uniform(1)])
+            ):
+                raise ValueError(
+                    f"Every initializer gives {design.about['network']} the same starting weights, "
+                    "so there is nothing to compare. A network of your own must pass the "
+                    "initializer on in its init. Radial ignores it, and spectral_radius changes "
+                    "only recurrent layers."
+                )
+
+    def _start_alike(self, index: int, arms: Iterable[Initializer]) -> bool:
+        problem = self.settings[index].fold(0).job.problem
+        seeds = np.array(self.designs[index].piece(index, 0, 0).seeds)  # Shares training's program.
+        first = None
+        for arm in arms:
+            start = jax.tree.leaves(draw_members(problem, arm, self.key, seeds)[0])
+            if first and not all(map(np.array_equal, first, start)):
+                return False
+            first = start
+        return True
 
     def run(self, done: dict[Piece, Outcome], folder: Folder | None, progress: bool) -> None:
         """Train every piece that is not in `done`, and add it there and to the folder."""
@@ -38,6 +74,18 @@ class Study:
                     folder.write(piece, done[piece])
                 bar.update(self._members(piece))
         hosts.meet()  # The folder is whole before any process goes on to read it.
+
+    def reproduces(self, done: dict[Piece, Outcome]) -> bool:
+        """Whether one piece of each setting, trained again, has the learning curves in `done`."""
+        samples = {piece.setting: piece for piece in done}
+
+        def alike(piece: Piece) -> bool:
+            curves = self._outcome(piece, False)["loss_curve"], done[piece]["loss_curve"]
+            close = np.isclose(*curves, rtol=1e-3, atol=0, equal_nan=True).all(axis=-1)
+            # Rounding sends the odd run astray, but not most runs of an arm.
+            return bool((close.mean(axis=(1, 2)) > 0.5).all())
+
+        return len(samples) == len(self.settings) and all(map(alike, samples.values()))
 
     def replay(self, setting: int, split: int, arm: str, rate: float, seed: int) -> Run:
         """One run alone."""

@@ -2,9 +2,13 @@
 
 import json
 import shutil
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
+import numpy as np
 import optax
 import pandas as pd
 import pytest
@@ -12,7 +16,8 @@ import pytest
 import jaxnn
 from jaxnn import initializers as init
 from jaxnn.comparison import study
-from jaxnn.comparison.fingerprint import fingerprint
+from jaxnn.comparison.fingerprint import _digest, fingerprint
+from jaxnn.comparison.folder import Folder
 from jaxnn.networks import protocol
 from jaxnn.training.tiles import Tiling
 
@@ -110,10 +115,10 @@ def test_unreadable_folders(tmp_path):
         jaxnn.load_study(tmp_path)
     folder = shutil.copytree(SAVED, tmp_path / "copy")
     (folder / "setting0-split1-seed0.npz").write_bytes(b"PK")
-    with pytest.raises(ValueError, match="split1-seed0.npz is damaged"):
+    with pytest.raises(ValueError, match="split1-seed0.npz is not .* damaged"):
         jaxnn.load_study(folder)
-    (folder / "study.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match="format 2"):
+    (folder / "study.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match="format 3"):
         jaxnn.load_study(folder)
 
 
@@ -140,3 +145,123 @@ def test_a_float64_checkpoint_does_not_depend_on_earlier_calls(tmp_path):
     first = run()
     protocol._parameter_shapes.cache_clear()
     pd.testing.assert_frame_equal(run(), first)
+
+
+class Scaled(init.Initializer):
+    gain: int
+    base: init.Initializer
+
+    def draw(self, key, layer):
+        return jax.tree.map(lambda values: self.gain * values, self.base.draw(key, layer))
+
+
+def on_copied_rows(gain=3, **changes):
+    """The call behind saved_copies, which 0.3.0 wrote, and saved_study_2."""
+    x = np.tile(np.linspace(-1, 1, 25), 2)
+    arms = {"plain": init.uniform(0.5), "scaled": Scaled(gain, init.uniform(0.25))}
+    options = {"splits": 2, "seeds": 1, "epochs": 2, "learning_rates": 0.1} | changes
+    return jaxnn.compare_initializers(jaxnn.mlp([1, 2, 1]), x, x * x, initializers=arms, **options)
+
+
+def test_a_study_of_format_1_resumes_with_its_own_splits(tmp_path):
+    folder = shutil.copytree(SAVED.with_name("saved_copies"), tmp_path / "old")
+    scores = jaxnn.load_study(folder).summary.score.tolist()
+    assert scores == pytest.approx([0.3761923, 0.3784575])
+    (folder / "setting0-split1-seed0.npz").unlink()
+    index = json.loads((folder / "study.json").read_bytes())
+    index["fingerprint"]["JAX version"] = _digest([jax.__version__])
+    (folder / "study.json").write_text(json.dumps(index))
+
+    with pytest.raises(ValueError, match="differs in: initializers"):
+        on_copied_rows(gain=4, checkpoint=folder)
+    resumed = on_copied_rows(checkpoint=folder)
+    assert resumed.splits[1].test.tolist() == [5, 7, 11, 18, 19, 20, 23, 29, 39, 48]
+    assert "copies of training rows" in str(resumed)
+    resumed.analyze(margin=2).save(folder)
+    assert jaxnn.load_study(folder).margin == 2
+    jaxnn.load_study(folder).save(tmp_path / "new")
+    for each in (resumed, jaxnn.load_study(folder), on_copied_rows(checkpoint=tmp_path / "new")):
+        assert each.summary.score.tolist() == pytest.approx(scores, rel=1e-4)
+
+
+def test_a_study_saved_in_format_2_still_loads():
+    report = jaxnn.load_study(SAVED.with_name("saved_study_2"))
+    assert report.summary.score.tolist() == pytest.approx([0.3260297, 0.3420064])
+
+
+def test_saving_a_report_judged_anew_keeps_its_terms(report, tmp_path):
+    report.save(tmp_path)
+    judged = report.analyze(metric="test_loss", margin=5, level=0.99)
+    judged.save(tmp_path)
+    assert str(jaxnn.load_study(tmp_path)) == str(judged) != str(report)
+
+
+def test_a_piece_of_another_study_or_split_is_refused(compare, finished, tmp_path):
+    compare(key=1, checkpoint=tmp_path / "other")
+    folder = shutil.copytree(finished, tmp_path / "mixed")
+    name = "setting0-split1-seed0.npz"
+    for source in (tmp_path / "other" / name, finished / "setting0-split2-seed0.npz"):
+        shutil.copy(source, folder / name)
+        with pytest.raises(ValueError, match=f"{name} belongs to another study, or was renamed"):
+            compare(checkpoint=folder)
+
+
+def test_of_studies_that_start_together_exactly_one_gets_the_folder(report, tmp_path):
+    gate = threading.Barrier(6)
+
+    def claim(folder, name):
+        gate.wait()
+        try:
+            Folder(folder).claim(report._designs, {"data": name})
+        except ValueError:
+            return None
+        return name
+
+    with ThreadPoolExecutor(6) as pool:
+        for folder in (tmp_path / str(attempt) for attempt in range(20)):
+            winners = [name for name in pool.map(claim, [folder] * 6, "aabbcc") if name]
+            assert winners == [Folder(folder).read_index()[1]["data"]] * 2
+
+
+@pytest.mark.parametrize("name", ["study.json", "setting0-split1-seed0.npz"])
+def test_any_changed_byte_is_named_or_harmless(name, tmp_path):
+    folder = shutil.copytree(SAVED.with_name("saved_study_2"), tmp_path / "copy")
+    whole, trials = (folder / name).read_bytes(), jaxnn.load_study(folder).trials
+    for place in range(0, len(whole), 23):
+        (folder / name).write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            outcome = jaxnn.load_study(folder).trials.equals(trials)
+        except ValueError as error:
+            outcome = name in str(error)
+        assert outcome, place
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"splits": 10**12},
+        {"seeds": 10**4},
+        {"arms": 3},
+        {"level": 2},
+        {"metric": "x"},
+        {"about": {}},
+    ],
+)
+def test_an_index_without_a_checksum_is_checked_too(changes, tmp_path):
+    folder = shutil.copytree(SAVED, tmp_path / "copy")
+    index = json.loads((folder / "study.json").read_bytes())
+    index["settings"][0] |= changes
+    (folder / "study.json").write_text(json.dumps(index))
+    with pytest.raises(ValueError, match="study.json"):
+        jaxnn.load_study(folder)
+
+
+def test_a_small_piece_cannot_unpack_to_much(tmp_path):
+    folder = shutil.copytree(SAVED, tmp_path / "copy")
+    np.savez_compressed(folder / "setting0-split0-seed0.npz", loss=np.zeros(5_000_000))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="split0-seed0.npz .* the limit is"):
+        jaxnn.load_study(folder)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2_000_000

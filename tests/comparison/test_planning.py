@@ -76,6 +76,69 @@ def test_groups_stay_together_and_shapes_stay_equal(plan, splits):
     assert len(shapes) == 1
 
 
+@pytest.mark.parametrize("changes", [{}, CLASSIFY, {"splits": [(ROWS[:40], ROWS[40:])]}])
+def test_copies_stay_on_one_side(plan, arguments, changes):
+    row = np.repeat(ROWS[::2], 2) + 1
+    given = {"y": arguments["y"]} | changes
+    study = plan(**given | {"x": arguments["x"][row], "y": given["y"][row]})
+    for split in splits_of(study).each:
+        assert sum(len(set(row[part])) for part in split) == 30
+    assert "stay on one side" in study.designs[0].about["copies"]
+
+
+def test_copied_records_stay_together_and_own_splits_are_told_on(plan, arguments):
+    records = [SIGNAL[index % 5 :][:10] for index in range(10)]
+    for split in splits_of(plan(net=SEQUENCE["net"], x=records, y=records)).each:
+        assert sum(len(set(part % 5)) for part in split) == 5
+    tiled = {name: arguments[name][ROWS % 30] for name in "xy"}
+    assert "flatters" in splits_of(plan(**tiled, splits=[(ROWS[:40], ROWS[40:])])).copies
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.column_stack([ROWS % 2, ROWS // 2 % 2]),
+        np.column_stack([ROWS % 5, ROWS % 4]) / 3,
+        pd.DataFrame({"a": [f"a{i % 6}" for i in ROWS], "b": [f"b{i % 5}" for i in ROWS]}),
+    ],
+    ids=["xor", "grid", "categories"],
+)
+def test_few_distinct_rows_by_nature_are_dealt_singly(plan, x):
+    y = pd.get_dummies(pd.DataFrame(x)).to_numpy(float)[:, 0]
+    splits = splits_of(plan(x=x, y=y, net=lambda n, m: jaxnn.mlp([n, m])))
+    assert "by nature" in splits.copies
+    np.testing.assert_array_equal(splits.each[0].test, splits_of(plan()).each[0].test)
+
+
+class Deaf(jaxnn.Network):
+    in_size, out_size = 2, 1
+
+    def init(self, key, initializer=None):
+        return jaxnn.Dense(2, 1).init(key)
+
+    def step(self, params, state, x):
+        return jaxnn.Dense(2, 1).step(params, state, x)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"net": Deaf()},
+        {"net": Deaf(), "initializers": {"a": lambda *_: 0, "b": lambda *_: 1}},
+        {"net": jaxnn.Radial(2, 1)},
+        {"initializers": [jaxnn.initializers.spectral_radius(radius) for radius in (0.5, 2)]},
+    ],
+)
+def test_arms_that_do_not_reach_the_weights_are_refused(compare, changes, tmp_path):
+    with pytest.raises(ValueError, match="same starting weights"):
+        compare(**changes, checkpoint=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_arm_may_meet_itself(plan):
+    assert plan(initializers={"a": "he", "b": "he"}).designs[0].arms == ["a", "b"]
+
+
 def test_own_splits(plan):
     fresh = [np.split(block, [12, 16]) for block in np.split(ROWS, 3)]
     assert splits_of(plan(splits=fresh)).overlap == 0
@@ -160,6 +223,9 @@ def with_nan(shape, place):
         ({"splits": None, "patience": 5}, "patience watches"),
         ({"groups": ROWS % 3}, "3 groups are too few"),
         ({"groups": ROWS[:9]}, "one for each of the 60 rows"),
+        ({"y": pd.Series(ROWS), "groups": pd.Series(ROWS)[::-1]}, "0 in y but 59 in groups"),
+        ({"x": pd.DataFrame({0: ROWS, 1: -ROWS}), "groups": pd.Series(ROWS)[::-1]}, "59 in groups"),
+        (SEQUENCE | {"x": [pd.Series(ROWS)] * 5, "y": [pd.Series(ROWS)[::-1]] * 5}, r"in y\[0\]"),
         ({"warmup": 3}, "networks with a state"),
         (SEQUENCE | {"warmup": 70}, "leaves no train ticks"),
         (SEQUENCE | {"splits": [(ROWS[::2], ROWS[1::2])]}, "scatters the ticks"),
