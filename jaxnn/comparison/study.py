@@ -55,7 +55,7 @@ class Study:
         seeds = np.array(self.designs[index].piece(index, 0, 0).seeds)  # Shares training's program.
         first = None
         for arm in arms:
-            start = jax.tree.leaves(draw_members(problem, arm, self.key, seeds)[0])
+            start = jax.tree.leaves(draw_members(problem.net, problem, arm, self.key, seeds)[0])
             if first and not all(map(np.array_equal, first, start)):
                 return False
             first = start

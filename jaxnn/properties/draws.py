@@ -20,7 +20,7 @@ from jaxnn.numerics import Key, Params, as_key, default_float
 from jaxnn.properties.census import take_census
 from jaxnn.properties.signals import Signals, measure_signals
 from jaxnn.records import STATIC
-from jaxnn.training.members import _refuse_other_randomness, member_key
+from jaxnn.training.members import member_key, refuse_other_randomness
 
 SEEDS = 256
 PROBES = 32
@@ -139,7 +139,7 @@ class Sampler:
             with _blamed(_CURE):
                 jax.eval_shape(jax.vmap(net.init, (0, None)), self._keys, rule)
             with _blamed():
-                _refuse_other_randomness(net, rule)
+                refuse_other_randomness(net, rule)
         except _InitializerError as error:
             return str(error)
         return ""

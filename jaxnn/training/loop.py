@@ -81,7 +81,9 @@ class LoopState(NamedTuple):
 def start(job: Job, trainer: Trainer, params: Params, key: Key = 0) -> LoopState:
     """The state before the first epoch. `key` sets the order of the batches."""
     epoch, trainer_state = jnp.int32(0), trainer.init(params, job.problem)
-    best = job.validation and _validated(job.validation, trainer, params, trainer_state, epoch)
+    best = None
+    if job.validation is not None:
+        best = _validated(job.validation, trainer, params, trainer_state, epoch)
     status = _verdict(job, params, best, epoch, converged=False)
     seed = order_seed(jax.random.key_data(as_key(key)))
     return LoopState(params, trainer_state, best, epoch, status, seed)

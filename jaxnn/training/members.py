@@ -87,7 +87,7 @@ def draw_members(
     if adapts and initializer.inputs is None:
         initializer = initializer.replace(inputs=problem.input_rows())
         numbers += len(initializer.inputs) * math.isqrt(numbers)
-    _refuse_other_randomness(net, initializer)
+    refuse_other_randomness(net, initializer)
     draw = jax.device_get(store_keys(_Draw(net, initializer, as_key(key))))
     tiling = Tiling.plan(len(seeds), numbers, brief=True)
     params, key_data = tiling.map(_draw, draw, seeds.astype(np.uint32))
@@ -95,7 +95,7 @@ def draw_members(
     return params, np.asarray(key_data)
 
 
-def _refuse_other_randomness(net: Network, initializer: Initializer) -> None:
+def refuse_other_randomness(net: Network, initializer: Initializer) -> None:
     """NumPy's random numbers would be compiled in as constants, the same for every seed."""
     if initializer.is_built_in:
         return
