@@ -15,7 +15,7 @@ from public_data import parser
 import jaxnn
 import jaxnn.onnx
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import parameter_shapes
+from jaxnn.networks.network import parameter_shapes
 
 
 def milliseconds(function, *arguments, repeats=5):

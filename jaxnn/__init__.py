@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from jaxnn import initializers, losses, properties, tasks, training, transfer
+from jaxnn._engine import forward as _  # noqa: F401  Registers the fast routes.
 from jaxnn.comparison.calls import compare_initializers, load_study, sweep_scale
 from jaxnn.comparison.data import Dataset
 from jaxnn.comparison.report import Report
@@ -26,7 +27,7 @@ from jaxnn.networks.diagrams import (
 )
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.radial import Radial
 from jaxnn.networks.recipes import mlp, perceptron, rbf
 from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
@@ -34,12 +35,12 @@ from jaxnn.networks.wiring import Gain, Select
 from jaxnn.properties.diagnosis import diagnose
 from jaxnn.properties.search import check_initializer, check_initializers
 from jaxnn.storage.calls import load, save
-from jaxnn.training.calls import train, train_many
-from jaxnn.training.gradient import Optax
-from jaxnn.training.perceptron import PerceptronRule
+from jaxnn.trainers.bayesian import BayesianRegularization
+from jaxnn.trainers.gradient import Optax
+from jaxnn.trainers.levenberg_marquardt import LevenbergMarquardt
+from jaxnn.trainers.perceptron import PerceptronRule
 from jaxnn.training.results import Run, Runs
-from jaxnn.training.second_order.bayesian import BayesianRegularization
-from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
+from jaxnn.training.train import train, train_many
 
 __version__ = "0.4.0"
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaxnn.checks import positive_number, whole_number
-from jaxnn.numerics import Key, numpy_generator
+from jaxnn._checks import positive_number, whole_number
+from jaxnn._numerics import Key, numpy_generator
 
 MAX_PARITY_BITS = 20
 

@@ -1,8 +1,14 @@
 """Transfer functions a = f(n), under their textbook names and their common ones.
 
-Each takes a layer's net input `n`, with the neurons on the last axis.
+Each takes a layer's net input `n`, with the neurons on the last axis. They are those of Hagan
+et al., *Neural Network Design*, chapter 2.
+
+>>> from jaxnn import transfer
+>>> print(transfer.hardlims([-2, 0, 2]), transfer.satlin([-2, 0.5, 2]))
+[-1.  1.  1.] [0.  0.5 1. ]
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -10,26 +16,31 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxnn.checks import choose, positive_number
-from jaxnn.numerics import float_type
+from jaxnn._checks import choose, positive_number
+from jaxnn._numerics import float_type
 
 
 @dataclass(frozen=True)
 class Transfer:
-    """A named transfer function.
+    """A transfer function, with all that the rest of jaxnn needs to know about it.
 
     Attributes:
         hard: Its derivative is zero wherever it exists, so no gradient passes it.
         constants: Further arguments of `function`, such as a Gaussian's width.
+        range: Its lowest and highest output; None if that is unknown.
+        collective: It acts on the layer as a whole, and not neuron by neuron.
     """
 
     name: str
     function: Callable[..., Array] = field(repr=False)
     hard: bool = False
     constants: tuple[float, ...] = ()
+    range: tuple[float, float] | None = field(default=None, kw_only=True)
+    collective: bool = field(default=False, kw_only=True)
 
-    def __call__(self, n: Any) -> Array:
+    def __call__(self, n: ArrayLike) -> Array:
         n = jnp.asarray(n)
         return self.function(n.astype(float_type(n)), *self.constants)
 
@@ -43,11 +54,11 @@ class Transfer:
             raise ValueError(f"The transfer function {self} must return one value per neuron.")
         return a
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: Any) -> Any:
         # pickle finds a function by its name, and here the Transfer has taken that name.
         if self.is_built_in:
             return built_in, (self.name, *self.constants)
-        return Transfer, (self.name, self.function, self.hard, self.constants)
+        return super().__reduce_ex__(protocol)
 
     @property
     def is_built_in(self) -> bool:
@@ -60,81 +71,79 @@ class Transfer:
 TransferLike: TypeAlias = str | Callable[[Array], Array]
 
 
-def _soft(function: Callable[[Array], Array]) -> Transfer:
-    return Transfer(function.__name__, function)
+def _transfer(
+    low: float, high: float, **properties: Any
+) -> Callable[[Callable[[Array], Array]], Transfer]:
+    return lambda function: Transfer(function.__name__, function, range=(low, high), **properties)
 
 
-def _hard(function: Callable[[Array], Array]) -> Transfer:
-    return Transfer(function.__name__, function, hard=True)
-
-
-@_hard
+@_transfer(0, 1, hard=True)
 def hardlim(n: Array) -> Array:
     """1 if n ≥ 0, else 0."""
     return (n >= 0).astype(n.dtype)
 
 
-@_hard
+@_transfer(-1, 1, hard=True)
 def hardlims(n: Array) -> Array:
     """1 if n ≥ 0, else -1."""
     return 2 * hardlim(n) - 1
 
 
-@_hard
+@_transfer(0, 1, hard=True)
 def strict_step(n: Array) -> Array:
     """1 if n > 0, else 0: the step of Nielsen's perceptron."""
     return (n > 0).astype(n.dtype)
 
 
-@_soft
+@_transfer(-math.inf, math.inf)
 def purelin(n: Array) -> Array:
     """n."""
     return n
 
 
-@_soft
+@_transfer(0, 1)
 def satlin(n: Array) -> Array:
     """n clipped to [0, 1]."""
     return jnp.clip(n, 0, 1)
 
 
-@_soft
+@_transfer(-1, 1)
 def satlins(n: Array) -> Array:
     """n clipped to [-1, 1]."""
     return jnp.clip(n, -1, 1)
 
 
-@_soft
+@_transfer(0, 1)
 def logsig(n: Array) -> Array:
     """1 / (1 + e⁻ⁿ)."""
     return jax.nn.sigmoid(n)
 
 
-@_soft
+@_transfer(-1, 1)
 def tansig(n: Array) -> Array:
     """tanh n."""
     return jnp.tanh(n)
 
 
-@_soft
+@_transfer(0, math.inf)
 def poslin(n: Array) -> Array:
     """max(0, n)."""
     return jax.nn.relu(n)
 
 
-@_soft
+@_transfer(0, 1)
 def radbas(n: Array) -> Array:
     """exp(-n²)."""
     return jnp.exp(-(n**2))
 
 
-@_hard
+@_transfer(0, 1, hard=True, collective=True)
 def compet(n: Array) -> Array:
     """1 for the neuron with the largest n, else 0. The first wins a tie."""
     return jax.nn.one_hot(jnp.argmax(n, axis=-1), n.shape[-1], dtype=n.dtype)
 
 
-@_soft
+@_transfer(0, 1, collective=True)
 def softmax(n: Array) -> Array:
     """exp(nᵢ) / Σ exp(nⱼ), over the layer."""
     return jax.nn.softmax(n, axis=-1)
@@ -146,7 +155,9 @@ def _gaussian(n: Array, sigma: float) -> Array:
 
 def gaussian(sigma: float = 1.0) -> Transfer:
     """The transfer function exp(-n² / (2σ²))."""
-    return Transfer("gaussian", _gaussian, constants=(positive_number("sigma", sigma),))
+    return Transfer(
+        "gaussian", _gaussian, constants=(positive_number("sigma", sigma),), range=(0, 1)
+    )
 
 
 step, bipolar_step, perceptron_step = hardlim, hardlims, strict_step

@@ -4,7 +4,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from jaxnn.training import tiles
+from jaxnn._engine import tiles
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Several processes share a GPU.

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from jaxnn.files import read_arrays, written_whole
+from jaxnn._files import read_arrays, written_whole
 
 ARRAYS = {"a": np.arange(6.0).reshape(2, 3).T, "b": np.array(["x", "yz"]), "c": np.zeros((0, 2))}
 

@@ -14,11 +14,11 @@ from jaxnn import Model, transfer
 from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.standardize import standardizer
-from jaxnn.networks.composite import Composite
+from jaxnn.networks._composite import Composite
 from jaxnn.networks.dynamics import PresetDelay
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Block, parameter_shapes
-from jaxnn.networks.simulators import Median
+from jaxnn.networks.network import Block, parameter_shapes
+from jaxnn.networks.steering import Median
 from jaxnn.networks.wiring import Rescale
 from jaxnn.onnx import blocks
 

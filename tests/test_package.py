@@ -5,8 +5,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnn.numerics import as_key
-from jaxnn.records import Record
+from jaxnn._numerics import as_key
+from jaxnn._struct import Struct
 
 SCRIPT = """
 import sys, jax
@@ -26,13 +26,13 @@ def test_importing_is_light_and_nothing_changes_jaxs_settings():
 
 
 def test_records_with_the_same_fields_do_not_share_a_program():
-    class Double(Record):
+    class Double(Struct):
         value: float
 
         def __call__(self):
             return 2 * self.value
 
-    class Triple(Record):
+    class Triple(Struct):
         value: float
 
         def __call__(self):

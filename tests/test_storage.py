@@ -22,7 +22,7 @@ import pytest
 import jaxnn
 from jaxnn.models.columns import Columns
 from jaxnn.networks.combinators import Chain
-from jaxnn.networks.protocol import Block, parameter_shapes
+from jaxnn.networks.network import Block, parameter_shapes
 from jaxnn.storage.kinds import KINDS, NAMES
 from jaxnn.storage.labels import label_kinds
 
@@ -144,7 +144,7 @@ def test_every_block_and_model_is_in_the_table_with_all_its_arguments():
         pending += (kind := pending.pop()).__subclasses__()
         if kind.__module__.startswith("jaxnn.") and kind not in NAMES:
             absent.add(kind.__name__)
-    assert absent == {"Block", "Composite", "Probe"}  # Two bases, and a tool of training.
+    assert absent == {"Block", "Composite", "Probe", "_LoopedDense"}  # Bases, and the engine's.
     for kind, attributes in KINDS.values():
         assert set(attributes.values()) == set(inspect.signature(kind).parameters)
 

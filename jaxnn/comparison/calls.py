@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxnn import hosts
-from jaxnn.checks import positive_number
+from jaxnn._checks import positive_number
+from jaxnn._engine import hosts
+from jaxnn._numerics import Key
 from jaxnn.comparison.data import Options
 from jaxnn.comparison.fingerprint import fingerprint, recognized
 from jaxnn.comparison.folder import Folder
@@ -18,7 +19,6 @@ from jaxnn.comparison.report import Report
 from jaxnn.initializers.fixed_scale import LITERATURE, uniform
 from jaxnn.initializers.lookup import InitializerLike, InitializersLike, as_initializer
 from jaxnn.losses import LossLike
-from jaxnn.numerics import Key
 
 SCALES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 4.0, 8.0)
 

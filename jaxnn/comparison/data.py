@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import choose, finite_array, require_aligned
+from jaxnn._checks import choose, finite_array, require_aligned
 from jaxnn.models.columns import Columns
 from jaxnn.models.standardize import encode_labels
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import positive_number
+from jaxnn._checks import positive_number
 from jaxnn.comparison.data import Dataset
 from jaxnn.networks.layers import short_name
-from jaxnn.networks.protocol import Network, check_network
-from jaxnn.training.gradient import TrainerLike, as_trainer
+from jaxnn.networks.network import Network, check_network
+from jaxnn.trainers.gradient import TrainerLike, as_trainer
 from jaxnn.training.trainer import Trainer
 
 _RATE_FACTORS = (0.1, 0.3, 1, 3, 10)

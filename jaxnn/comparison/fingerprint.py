@@ -16,8 +16,8 @@ from jaxnn.comparison.folder import Folder
 from jaxnn.comparison.metrics import check_own_metric
 from jaxnn.comparison.setting import Setting
 from jaxnn.comparison.study import Study
-from jaxnn.initializers.protocol import Initializer
-from jaxnn.networks.protocol import parameter_shapes
+from jaxnn.initializers.initializer import Initializer
+from jaxnn.networks.network import parameter_shapes
 from jaxnn.training.problem import Problem
 from jaxnn.training.trainer import Trainer
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._files import damage_named, read_arrays, written_whole
 from jaxnn.comparison.layout import check_outcome, most_bytes, read_design
 from jaxnn.comparison.outcomes import METHOD, Design, Outcome, Piece
-from jaxnn.files import damage_named, read_arrays, written_whole
 
 FORMAT = 2
 _PIECE = re.compile(r"setting(\d+)-split(\d+)-seed(\d+)\.npz")

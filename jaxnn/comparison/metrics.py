@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnn.comparison.setting import Fold, Setting
-from jaxnn.training.data import CLASSIFYING
 
 EPOCHS = "epochs_to_goal"
 
@@ -49,7 +48,7 @@ def metric_names(setting: Setting) -> list[str]:
 def score_outputs(setting: Setting, fold: Fold, outputs: np.ndarray) -> dict[str, np.ndarray]:
     """The test scores of outputs shaped (members, samples, out), in the network's units."""
     true, classes = fold.test_y, setting.data.classes
-    logits = setting.loss in CLASSIFYING
+    logits = setting.loss.classifies
     predicted = outputs if logits else fold.scaling.inverse().on_host(outputs)
     if setting.data.classifying:
         if classes is not None and setting.net.out_size > 1:
@@ -74,7 +73,7 @@ def score_outputs(setting: Setting, fold: Fold, outputs: np.ndarray) -> dict[str
 def constant_output(setting: Setting, fold: Fold) -> np.ndarray:
     """The output of the constant predictor: the training mean, or the classes' frequencies."""
     mean = fold.scaling.on_host(fold.train_y.mean(axis=0))
-    if setting.loss not in CLASSIFYING:
+    if not setting.loss.classifies:
         return mean
     share = np.clip(mean, 1e-6, 1 - 1e-6)
     softmax = setting.loss.name == "cross_entropy" and len(share) > 1
@@ -87,7 +86,7 @@ def check_own_metric(setting: Setting, fold: Fold) -> list[float]:
     Returns:
         Its values for perfect, constant and wrong predictions, by which it can be recognized.
     """
-    perfect = fold.scaling.on_host(fold.test_y) - 0.5 * (setting.loss in CLASSIFYING)
+    perfect = fold.scaling.on_host(fold.test_y) - 0.5 * (setting.loss.classifies)
     constant = np.broadcast_to(constant_output(setting, fold), perfect.shape)
     trial = np.stack([perfect, constant, np.roll(perfect, 1, axis=0)])
     values = score_outputs(setting, fold, trial)[own_name(setting.own_metric)]

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from jaxnn.checks import choose, positive_number, real_number, require_aligned, whole_number
+from jaxnn._checks import choose, positive_number, real_number, require_aligned, whole_number
+from jaxnn._numerics import Key, as_key, numpy_generator
 from jaxnn.comparison.data import Data, Dataset, Options, encode
 from jaxnn.comparison.factors import (
     by_name,
@@ -20,16 +21,15 @@ from jaxnn.comparison.splits import Splits, make_splits
 from jaxnn.comparison.statistics import check_level
 from jaxnn.comparison.study import Study
 from jaxnn.initializers.fixed_scale import Uniform
+from jaxnn.initializers.initializer import Initializer
 from jaxnn.initializers.lookup import named_initializers
-from jaxnn.initializers.protocol import Initializer
 from jaxnn.losses import as_loss, cross_entropy
 from jaxnn.models.recordings import holds_records
-from jaxnn.networks.protocol import Network, check_network
-from jaxnn.numerics import Key, as_key, numpy_generator
-from jaxnn.training.data import CLASSIFYING, on_logits
-from jaxnn.training.gradient import as_trainer
+from jaxnn.networks.network import Network, check_network
+from jaxnn.trainers.gradient import as_trainer
+from jaxnn.training._draws import check_size
+from jaxnn.training.data import on_logits
 from jaxnn.training.loop import NEVER
-from jaxnn.training.members import check_size
 from jaxnn.training.results import check_patience
 from jaxnn.training.trainer import Trainer
 
@@ -95,7 +95,7 @@ def _prepare(
     lead, size = (dataset.y, "out_size") if dataset.x is None else (dataset.x, "in_size")
     one_channel = any(getattr(net, size) == 1 for net in dynamic)
     records = (bool(dynamic) or len(fixed) < len(nets)) and holds_records(lead, one_channel)
-    classifying = as_loss(options.loss) in CLASSIFYING or options.metric == "error_rate"
+    classifying = as_loss(options.loss).classifies or options.metric == "error_rate"
     data = encode(dataset.x, dataset.y, classifying=classifying, records=records)
     require_aligned("x", dataset.x, "groups", options.groups)
     require_aligned("y", dataset.y, "groups", options.groups)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from jaxnn.checks import choose, positive_number
+from jaxnn._checks import choose, positive_number
 from jaxnn.comparison import printing, prose, statistics, tables
 from jaxnn.comparison.across import across_datasets, labelled
 from jaxnn.comparison.analysis import Analysis

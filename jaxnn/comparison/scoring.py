@@ -7,14 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxnn._engine.driver import signals_in_use
+from jaxnn._engine.tiles import Tiling
+from jaxnn._numerics import Params
 from jaxnn.comparison.metrics import EPOCHS, constant_output, score_outputs
 from jaxnn.comparison.outcomes import Design
 from jaxnn.comparison.setting import Fold, Setting
-from jaxnn.numerics import Params
 from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs
 from jaxnn.training.status import Status
-from jaxnn.training.tiles import Tiling
 
 _BLOWN_UP = 1000  # Times the constant predictor's loss: diverged, though not yet to infinity.
 
@@ -71,7 +72,7 @@ def _test_scores(setting: Setting, fold: Fold, params: Params, members: int) -> 
         outputs = np.where(sound, outputs.reshape(len(rows), -1, test.net.out_size), 0)
         parts[rows[0]] = score_outputs(setting, fold, outputs) | {"test_loss": cost}
 
-    tiling = Tiling.plan(members, setting.trainer.demands(test, test.rows)[0] // 4 + 1)
+    tiling = Tiling.plan(members, signals_in_use(test, test.rows) // 4 + 1)
     tiling.run(_outputs_and_cost, tiling.share(test), params, np.arange(members), collect)
     return jax.tree.map(lambda *tiles: np.concatenate(tiles), *map(parts.get, sorted(parts)))
 

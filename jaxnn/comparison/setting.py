@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxnn.checks import narrowed
+from jaxnn._checks import narrowed
+from jaxnn._numerics import default_float
 from jaxnn.comparison.data import Data
 from jaxnn.comparison.splits import Split, Splits
 from jaxnn.comparison.targets import class_scaling, output_reach, target_scaling
 from jaxnn.losses import Loss
 from jaxnn.models.standardize import standardizer
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import default_float
-from jaxnn.training.data import CLASSIFYING
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
 from jaxnn.training.trainer import Trainer
@@ -119,7 +118,7 @@ class Setting:
         return Fold(job, problem(test, 2), y[train.counted], y[test.counted], scaling)
 
     def _target_scaling(self, y: np.ndarray) -> Rescale:
-        if self.data.classifying and self.loss not in CLASSIFYING:
+        if self.data.classifying and not self.loss.classifies:
             return class_scaling(self.net.out_size, self._reach)
         if self.data.classifying or not self.standardize:
             return Rescale(np.zeros(self.net.out_size))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxnn.checks import whole_number
+from jaxnn._checks import whole_number
 from jaxnn.comparison.copies import FEWEST, copy_codes, repeats_by_nature
 from jaxnn.comparison.data import Data
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxnn.checks import real_number
+from jaxnn._checks import real_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,16 +7,16 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxnn import hosts
+from jaxnn._engine import hosts
+from jaxnn._progress import progress_bar
 from jaxnn.comparison.folder import Folder
 from jaxnn.comparison.outcomes import Design, Outcome, Piece, pieces
 from jaxnn.comparison.scoring import score_runs
 from jaxnn.comparison.setting import Fold, Setting
 from jaxnn.initializers.fixed_scale import uniform
-from jaxnn.initializers.protocol import Initializer
-from jaxnn.progress import progress_bar
-from jaxnn.training.calls import train_population
-from jaxnn.training.members import draw_members
+from jaxnn.initializers.initializer import Initializer
+from jaxnn.training._draws import draw_grid, draw_members
+from jaxnn.training._members import train_members
 from jaxnn.training.results import Run, Runs
 
 
@@ -55,7 +55,7 @@ class Study:
         seeds = np.array(self.designs[index].piece(index, 0, 0).seeds)  # Shares training's program.
         first = None
         for arm in arms:
-            start = jax.tree.leaves(draw_members(problem.net, problem, arm, self.key, seeds)[0])
+            start = jax.tree.leaves(draw_members(problem.net, problem, arm, self.key, seeds).params)
             if first and not all(map(np.array_equal, first, start)):
                 return False
             first = start
@@ -108,14 +108,15 @@ class Study:
         key = jax.random.fold_in(self.key, piece.split)
         sweep = {"learning_rate": rates} if rates else None
         trainer = self.settings[piece.setting].trainer
-        return train_population(fold.job, trainer, arms, sweep, piece.seeds, key, progress)
+        problem = fold.job.problem
+        members, trainers = draw_grid(problem.net, problem, trainer, arms, sweep, piece.seeds, key)
+        (runs,) = train_members(members, fold.job, trainers, progress=progress)
+        return runs
 
     def _outcome(self, piece: Piece, progress: bool) -> Outcome:
         setting = self.settings[piece.setting]
         fold = setting.fold(piece.split)
         runs = self._train(piece, fold, self.arms, setting.rates, progress)
-        if runs.interrupted:
-            raise KeyboardInterrupt  # Half-trained arms do not compare.
         scores = score_runs(setting, self.designs[piece.setting], fold, runs)
         axes = len(self.arms), max(1, len(setting.rates)), len(piece.seeds)
         return {name: values.reshape(axes + values.shape[1:]) for name, values in scores.items()}

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 
 from jaxnn import transfer
+from jaxnn._numerics import default_float
 from jaxnn.models.standardize import standardizer
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Network, parameter_shapes
+from jaxnn.networks.network import Network, parameter_shapes
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import default_float
 
 _KNOWN_REACH = {
     transfer.purelin: (-np.inf, np.inf),

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import column_names, finite_array, require_aligned, whole_number
+from jaxnn._checks import column_names, finite_array, require_aligned, whole_number
+from jaxnn._numerics import Key, default_float, numpy_generator
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.committee import Committee, form_committee
 from jaxnn.fitting.cross_training import cross_train
@@ -16,11 +17,10 @@ from jaxnn.models.columns import Columns
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.regressor import Regressor
 from jaxnn.models.standardize import encode_labels, standardizer
-from jaxnn.networks.protocol import Network, check_network
+from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import Key, default_float, numpy_generator
+from jaxnn.trainers.gradient import TrainerLike, as_trainer
 from jaxnn.training.data import on_logits, sample_weights
-from jaxnn.training.gradient import TrainerLike, as_trainer
 from jaxnn.training.problem import Problem
 from jaxnn.transfer import purelin
 

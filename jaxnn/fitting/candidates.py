@@ -12,10 +12,10 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.recipes import mlp
-from jaxnn.training.gradient import Optax
-from jaxnn.training.second_order.bayesian import BayesianRegularization
+from jaxnn.trainers.bayesian import BayesianRegularization
+from jaxnn.trainers.gradient import Optax
 from jaxnn.training.trainer import Trainer
 
 _MOST_SECOND_ORDER_WEIGHTS = 800

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._numerics import Params
 from jaxnn.fitting import stacking
 from jaxnn.fitting.cross_training import Trained
 from jaxnn.losses import Loss
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.combinators import Branch
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import Params
-from jaxnn.training.logits import CLASSIFYING
+from jaxnn.networks.network import Network
 from jaxnn.training.problem import Problem
 from jaxnn.training.status import Status
 
@@ -94,10 +93,10 @@ def _weights(
     loss: Loss, outputs: np.ndarray, targets: Any, weight: np.ndarray, single: bool
 ) -> np.ndarray:
     """A weight for each candidate. With `single`, only the best has any."""
-    stack = stacking.logit_weights if loss in CLASSIFYING else stacking.regression_weights
+    stack = stacking.logit_weights if loss.classifies else stacking.regression_weights
     if not single:
         return stack(outputs, targets, weight)
-    best = np.argmin([weight @ np.asarray(loss.per_example(each.T, targets.T)) for each in outputs])
+    best = np.argmin([weight @ np.asarray(loss.on_columns(each.T, targets.T)) for each in outputs])
     return np.eye(len(outputs))[best] * stack(outputs[[best]], targets, weight)
 
 

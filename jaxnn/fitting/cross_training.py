@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxnn._engine.variants import PerMember
+from jaxnn._numerics import Key, Params
 from jaxnn.fitting.candidates import Candidate
 from jaxnn.fitting.stacking import calibrated_loss
-from jaxnn.initializers.lookup import InitializerLike
+from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.layers import short_name
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import Key, Params
-from jaxnn.progress import progress_bar
-from jaxnn.training.calls import train_population
-from jaxnn.training.logits import CLASSIFYING
+from jaxnn.networks.network import Network
+from jaxnn.training._draws import draw_members
+from jaxnn.training._members import train_members
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
-from jaxnn.training.results import Runs, train_further
+from jaxnn.training.results import Runs
 from jaxnn.training.status import Status
 
 _CHECKPOINTS = (0.01, 0.025, 0.05, 0.1, 0.17, 0.27, 0.42, 0.65, 1)  # Shares of the epochs.
@@ -85,43 +85,41 @@ def cross_train(
     data: Any = [
         tuple(part and part.replace(net=candidate.net) for part in each) for each in splits
     ]
-    own = [data[member % len(data)] for member in range(members)] if len(data) > 1 else None
-
-    def train(epochs: int, progress: bool) -> Runs:
-        job = Job(data[0][0], epochs, candidate.batch_size, data[0][1])
-        return train_population(
-            job, candidate.trainer, [initializer], None, members, key, progress, own
-        )
-
-    if not own:
-        runs = train(candidate.epochs, progress)
-        return _snapshot(candidate, runs, jax.device_get(runs.params), runs.best_epoch)
-
-    first, *later = _checkpoints(candidate.epochs)
-    with progress_bar(candidate.epochs, "epoch", progress) as bar:
-        runs = train(first, progress=False)
-
-        def checkpoint(runs: Runs) -> _Checkpoint:
-            bar.update(int(runs.epochs.max()) - bar.n)
+    jobs = [Job(part, candidate.epochs, candidate.batch_size, held) for part, held in data]
+    start = draw_members(
+        candidate.net, data[0][0], as_initializer(initializer), key, np.arange(members)
+    )
+    own = PerMember(jobs, np.arange(members) % len(jobs))
+    limits = _checkpoints(candidate.epochs) if len(jobs) > 1 else []
+    reached: list[_Checkpoint] = []
+    interrupted = False
+    try:
+        for runs in train_members(
+            start, own, candidate.trainer, checkpoints=limits, progress=progress
+        ):
+            if not limits:
+                return _snapshot(candidate, runs, start.after(runs).params, runs.best_epoch)
             trained = _snapshot(candidate, runs, runs.last_params, runs.epochs)
             score = loss = _mean_validation_loss(runs)
-            if data[0][0].loss in CLASSIFYING and math.isfinite(loss):
+            if data[0][0].loss.classifies and math.isfinite(loss):
                 score = _calibrated_loss(trained, [validation for _, validation in data])
-            return _Checkpoint(trained, loss, score)
-
-        reached = [checkpoint(runs)]
-        try:
-            while later and not runs.interrupted:
-                runs = train_further(runs, limit := later.pop(0))
-                reached.append(checkpoint(runs))
-                had_its_chance = candidate.may_give_up and 4 * limit > candidate.epochs
-                if had_its_chance and reached[-1].loss > _WORTH_GOING_ON * reached[-2].loss:
-                    break
-        except KeyboardInterrupt:
-            runs.interrupted = True
+            reached.append(_Checkpoint(trained, loss, score))
+            had_its_chance = (
+                candidate.may_give_up and 4 * limits[len(reached) - 1] > candidate.epochs
+            )
+            if (
+                had_its_chance
+                and not runs.interrupted
+                and loss > _WORTH_GOING_ON * reached[-2].loss
+            ):
+                break
+    except KeyboardInterrupt:
+        if not reached:
+            raise
+        interrupted = True
     last, best = reached[-1], min(reached, key=lambda each: each.score)
     chosen = last if last.score <= _WORTH_STOPPING_EARLY * best.score else best
-    return dataclasses.replace(chosen.trained, interrupted=runs.interrupted)
+    return dataclasses.replace(chosen.trained, interrupted=interrupted)
 
 
 def _checkpoints(epochs: int) -> list[int]:

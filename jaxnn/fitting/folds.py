@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxnn.numerics import round_up
+from jaxnn._engine.programs import round_up
 from jaxnn.training.problem import Problem
 
 FEWEST_ROWS_TO_HOLD_OUT = 20

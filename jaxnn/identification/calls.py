@@ -5,8 +5,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.checks import positive_number, whole_number
-from jaxnn.devices import local_devices, preferring_cpu
+from jaxnn._checks import positive_number, whole_number
+from jaxnn._engine.devices import local_devices, preferring_cpu
+from jaxnn._numerics import Key, Params, as_key, numpy_generator
+from jaxnn._progress import progress_bar
 from jaxnn.identification import search
 from jaxnn.identification.closing import GRADUALLY, Members, Stages, train_in_stages
 from jaxnn.identification.lags import Lags, candidate_lags
@@ -17,11 +19,9 @@ from jaxnn.initializers.fixed_scale import uniform
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.networks.diagrams import feedback
 from jaxnn.networks.dynamics import check_delays
-from jaxnn.networks.protocol import Network, check_network
+from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.recurrent import narx
-from jaxnn.networks.simulators import memory_length
-from jaxnn.numerics import Key, Params, as_key, numpy_generator
-from jaxnn.progress import progress_bar
+from jaxnn.networks.steering import memory_length
 
 MAX_LAG = 300
 _SHORTEST_HORIZON = 20

@@ -9,16 +9,17 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxnn._engine.variants import PerMember
+from jaxnn._numerics import Params, default_float
 from jaxnn.identification.pieces import Pieces
-from jaxnn.networks.protocol import Network
-from jaxnn.networks.simulators import steered
-from jaxnn.numerics import Params, default_float
-from jaxnn.training.calls import train_from
+from jaxnn.networks.network import Network
+from jaxnn.networks.steering import steered
+from jaxnn.trainers._normal_equations import NormalEquations
+from jaxnn.trainers.levenberg_marquardt import LevenbergMarquardt
+from jaxnn.training import _members
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs
-from jaxnn.training.second_order.damped_step import NormalEquations
-from jaxnn.training.second_order.levenberg_marquardt import LevenbergMarquardt
 
 Stages = tuple[tuple[float, int], ...]
 """κ and the most epochs for each stage."""
@@ -34,7 +35,7 @@ class NoiseScaled(LevenbergMarquardt):
     """
 
     def decay(self, equations: NormalEquations, problem: Problem) -> jax.Array:
-        return self.penalty * equations.error / (problem.samples * problem.net.out_size)
+        return self.penalty * equations.ete / problem.targets
 
 
 class Members(NamedTuple):
@@ -70,10 +71,9 @@ def train_in_stages(
 
     def train(params: Params, kappa: float, epochs: int) -> Runs:
         each = [pieces.problems(net, kappa, fold, fold_count, dtype) for fold in folds]
-        job = Job(each[0][0], epochs, None, each[0][1], _PATIENCE)
-        runs = train_from(job, trainers, params, each)
-        if runs.interrupted:
-            raise KeyboardInterrupt
+        jobs = [Job(problem, epochs, None, held_out, _PATIENCE) for problem, held_out in each]
+        members, own = _members.Members(net, jax.tree.map(np.array, params)), np.arange(len(folds))
+        (runs,) = _members.train_members(members, PerMember(jobs, own), PerMember(trainers, own))
         return runs
 
     best = Members(params, folds, *np.full((2, len(trainers)), np.inf))

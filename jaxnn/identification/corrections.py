@@ -14,15 +14,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxnn._numerics import Params
 from jaxnn.identification.lags import Lags, Recording
 from jaxnn.identification.limits import Limit, limited
 from jaxnn.networks.diagrams import feedback, parallel, series, side_by_side
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Dense
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.recipes import mlp
 from jaxnn.networks.wiring import Gain, Rescale
-from jaxnn.numerics import Params
 
 
 class Design(NamedTuple):

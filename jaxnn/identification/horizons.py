@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxnn.identification.closing import Members
 from jaxnn.identification.pieces import FOLDS, Pieces
-from jaxnn.networks.protocol import Network
-from jaxnn.networks.simulators import memory_length, steered
+from jaxnn.networks.network import Network
+from jaxnn.networks.steering import memory_length, steered
 
 _SHORT_RUN = 32
 _TICKS_TO_RUN = 100_000

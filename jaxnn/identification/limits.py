@@ -11,7 +11,7 @@ import numpy as np
 from jaxnn.identification.lags import Lags, Recording
 from jaxnn.networks.diagrams import parallel, series
 from jaxnn.networks.layers import Activation
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.wiring import Gain, Rescale, Select
 
 _PILE = 5  # The extreme value occurs this many times as often as any of the next few.

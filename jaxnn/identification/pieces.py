@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxnn.identification.lags import Recording
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.training.problem import Problem
 
 FOLDS = 8

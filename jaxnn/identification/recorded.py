@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import column_names, require_aligned
+from jaxnn._checks import column_names, require_aligned
 from jaxnn.identification.closing import Members
 from jaxnn.identification.horizons import errors_ahead, with_drift
 from jaxnn.identification.lags import Lags, Recording
@@ -18,8 +18,8 @@ from jaxnn.models.recordings import as_records, as_signal, check_lengths
 from jaxnn.models.standardize import standardizer
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Network
-from jaxnn.networks.simulators import Median
+from jaxnn.networks.network import Network
+from jaxnn.networks.steering import Median
 from jaxnn.networks.wiring import Rescale
 
 FEWEST_TICKS = 40

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxnn._numerics import Params
 from jaxnn.identification.closing import GRADUALLY, Stages, train_in_stages
 from jaxnn.identification.corrections import Correction, Design
 from jaxnn.identification.lags import Lags, Recording
 from jaxnn.identification.limits import Limit
 from jaxnn.identification.pieces import Pieces
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import Params
+from jaxnn.networks.network import Network
 
 _USUAL_HIDDEN = 8
 _FOLDS = 4

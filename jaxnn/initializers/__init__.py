@@ -2,9 +2,9 @@
 
 from jaxnn.initializers.fan_scaled import glorot, he, lecun, orthogonal
 from jaxnn.initializers.fixed_scale import LITERATURE, nielsen, normal, uniform
+from jaxnn.initializers.initializer import Claims, Initializer, Layer
 from jaxnn.initializers.layer_aware import lsuv, nguyen_widrow, spectral_radius
 from jaxnn.initializers.own import custom
-from jaxnn.initializers.protocol import Claims, Initializer, Layer
 
 __all__ = [
     "LITERATURE",

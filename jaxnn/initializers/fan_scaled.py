@@ -7,9 +7,9 @@ from typing import Any, Literal
 import jax
 from jax import Array
 
-from jaxnn.checks import choose, positive_number
-from jaxnn.initializers.protocol import ALL_ZERO, Claims, Layer, ShapeInitializer
-from jaxnn.records import STATIC
+from jaxnn._checks import choose, positive_setting
+from jaxnn._struct import STATIC
+from jaxnn.initializers.initializer import ALL_ZERO, Claims, Layer, ShapeInitializer
 
 _DISTRIBUTIONS: dict[str, Literal["uniform", "normal"]] = {"uniform": "uniform", "normal": "normal"}
 
@@ -60,6 +60,9 @@ class Orthogonal(ShapeInitializer):
 
     source = "Saxe et al. 2014"
 
+    def __post_init__(self) -> None:
+        vars(self)["gain"] = positive_setting("gain", self.gain)
+
     @property
     def name(self) -> str:
         return "orthogonal" if self.gain == 1 else f"orthogonal({self.gain:g})"
@@ -100,4 +103,4 @@ def he(distribution: Literal["uniform", "normal"] = "normal") -> VarianceScaling
 
 def orthogonal(gain: float = 1.0) -> Orthogonal:
     """A random orthogonal matrix times `gain`."""
-    return Orthogonal(positive_number("gain", gain))
+    return Orthogonal(gain)

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxnn.checks import positive_number
-from jaxnn.initializers.protocol import Claims, Initializer, Layer, ShapeInitializer
-from jaxnn.records import STATIC
+from jaxnn._checks import positive_setting
+from jaxnn._struct import STATIC
+from jaxnn.initializers.initializer import Claims, Initializer, Layer, ShapeInitializer
 
 # The pairing of ranges with papers is second-hand and unconfirmed, so each is named by its range.
 _RANGE_SOURCES = {
@@ -25,6 +25,9 @@ _RANGE_SOURCES = {
 
 class Uniform(ShapeInitializer):
     limit: float
+
+    def __post_init__(self) -> None:
+        vars(self)["limit"] = positive_setting("limit", self.limit)
 
     @property
     def name(self) -> str:
@@ -55,6 +58,9 @@ class Normal(ShapeInitializer):
     std: float
     author: str = field(default="", metadata=STATIC)
 
+    def __post_init__(self) -> None:
+        vars(self)["std"] = positive_setting("std", self.std)
+
     @property
     def name(self) -> str:
         return self.author.lower() or f"normal({self.std:g})"
@@ -82,12 +88,12 @@ class Normal(ShapeInitializer):
 
 def uniform(limit: float) -> Uniform:
     """Weights and biases from U(-limit, limit)."""
-    return Uniform(positive_number("limit", limit))
+    return Uniform(limit)
 
 
 def normal(std: float) -> Normal:
     """Weights and biases from a normal distribution with mean 0 and standard deviation `std`."""
-    return Normal(positive_number("std", std))
+    return Normal(std)
 
 
 def nielsen() -> Normal:

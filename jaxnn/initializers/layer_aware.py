@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnn.checks import positive_number
+from jaxnn._checks import positive_setting
+from jaxnn._engine.kernels import product
+from jaxnn._numerics import as_column, default_float
 from jaxnn.initializers.fan_scaled import glorot, orthogonal
 from jaxnn.initializers.fixed_scale import uniform
-from jaxnn.initializers.protocol import ALL_ZERO, Claims, Initializer, Layer
-from jaxnn.numerics import as_column, default_float, product
+from jaxnn.initializers.initializer import ALL_ZERO, Claims, Initializer, Layer
 
 
 class NguyenWidrow(Initializer):
@@ -79,6 +80,9 @@ class SpectralRadius(Initializer):
 
     source = "Jaeger 2001"
 
+    def __post_init__(self) -> None:
+        vars(self)["radius"] = positive_setting("radius", self.radius)
+
     @property
     def name(self) -> str:
         return f"spectral_radius({self.radius:g})"
@@ -134,4 +138,4 @@ def lsuv() -> LSUV:
 
 def spectral_radius(radius: float = 0.9) -> SpectralRadius:
     """Glorot's rule, with each recurrent matrix scaled to a largest |eigenvalue| of `radius`."""
-    return SpectralRadius(positive_number("radius", radius))
+    return SpectralRadius(radius)

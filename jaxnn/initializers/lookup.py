@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
-from jaxnn.checks import choose
+from jaxnn._checks import choose
 from jaxnn.initializers.fan_scaled import glorot, he, lecun, orthogonal
 from jaxnn.initializers.fixed_scale import LITERATURE, nielsen, normal, uniform
+from jaxnn.initializers.initializer import Initializer
 from jaxnn.initializers.layer_aware import lsuv, nguyen_widrow, spectral_radius
 from jaxnn.initializers.own import DrawFunction, custom
-from jaxnn.initializers.protocol import Initializer
 
 InitializerLike: TypeAlias = Initializer | DrawFunction | str | None
 InitializersLike: TypeAlias = (

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnn.checks import positive_number, real_number
-from jaxnn.initializers.protocol import Claims, Layer, ShapeInitializer
-from jaxnn.records import STATIC
+from jaxnn._checks import positive_number, real_number
+from jaxnn._struct import STATIC
+from jaxnn.initializers.initializer import Claims, Layer, ShapeInitializer
 
 DrawFunction: TypeAlias = Callable[[Array, tuple[int, ...], Any], Array]
 

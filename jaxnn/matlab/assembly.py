@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from jaxnn.files import damage_named
+from jaxnn._files import damage_named
 from jaxnn.matlab.matfile import read_network
 from jaxnn.matlab.processing import Processing
 from jaxnn.matlab.structure import Connection, Source, Structure, read_structure
@@ -18,7 +18,7 @@ from jaxnn.models.model import Model
 from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Dense
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.wiring import Gain, Rescale, Select
 
 

@@ -7,17 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.checks import whole_number
+from jaxnn._checks import whole_number
+from jaxnn._numerics import precision_of
 from jaxnn.models.columns import Columns
 from jaxnn.models.model import Model
 from jaxnn.models.simulator import BLOWN_UP, DivergenceError
+from jaxnn.networks._composite import Composite, has_params
 from jaxnn.networks.combinators import Chain, Feedback
-from jaxnn.networks.composite import Composite, has_params
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Network, State, parameter_shapes
+from jaxnn.networks.network import Network, State, parameter_shapes
 from jaxnn.networks.wiring import Rescale, Select
-from jaxnn.numerics import precision_of
 
 
 def prime(model: Model, x: Any, y: Any = None) -> Model:

@@ -11,7 +11,7 @@ import scipy.io
 import scipy.sparse
 from scipy.io.matlab import mat_struct, matfile_version
 
-from jaxnn.files import damage_named
+from jaxnn._files import damage_named
 
 _COMPRESSED = 15
 

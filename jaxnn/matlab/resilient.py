@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxnn.numerics import Params
+from jaxnn._numerics import Params
 
 
 def trainrp(

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxnn.models.model import Model
 from jaxnn.networks.layers import Activation
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 
 
 class Classifier(Model):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxnn.checks import column_names, finite_array, match_columns
+from jaxnn._checks import column_names, finite_array, match_columns
 
 if TYPE_CHECKING:
     import pandas as pd

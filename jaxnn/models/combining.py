@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import finite_array, real_number
+from jaxnn._checks import finite_array, real_number
+from jaxnn._numerics import default_float
 from jaxnn.models.model import Model
 from jaxnn.models.regressor import Regressor
 from jaxnn.networks.combinators import Branch, Chain
 from jaxnn.networks.recipes import mlp
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import default_float
 from jaxnn.transfer import TransferLike
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import whole_number
+from jaxnn._checks import whole_number
+from jaxnn._struct import STATIC
 from jaxnn.models.intervals import ErrorSample, half_width_ahead
 from jaxnn.models.model import Model
 from jaxnn.models.recordings import refuse_swapped, require_adjoining
 from jaxnn.models.simulator import Channels, Simulator
 from jaxnn.models.stepper import Stepper
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.simulators import memory_length, steered
-from jaxnn.records import STATIC
+from jaxnn.networks.steering import memory_length, steered
 
 
 class DynamicModel(Model):

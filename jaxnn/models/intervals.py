@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import real_number
+from jaxnn._checks import real_number
 
 _MOST_KEPT = 2000
 

@@ -8,22 +8,22 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxnn.checks import column_names
+from jaxnn._checks import column_names
+from jaxnn._numerics import Params, precision_of
+from jaxnn._struct import STATIC, Struct
 from jaxnn.models.columns import Columns
 from jaxnn.models.rows import map_rows
 from jaxnn.models.sensitivities import sensitivity_table
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Network, check_network, check_params
+from jaxnn.networks.network import Network, check_network, check_params
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import Params, precision_of
-from jaxnn.records import STATIC, Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Model(Record):
+class Model(Struct):
     """A network with its parameters: `Model(net, run.params)`. Its leaves are the parameters.
 
     `model(x)` goes through `jit`, `vmap` and `grad`. `model.predict(x)` takes data as you hold it,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import finite_array, match_columns
+from jaxnn._checks import finite_array, match_columns
 
 
 def as_signal(

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._struct import STATIC
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.model import Model
-from jaxnn.records import STATIC
 
 
 class Regressor(Model):

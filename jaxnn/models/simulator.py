@@ -17,16 +17,16 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxnn.checks import require_aligned
-from jaxnn.devices import local_devices, preferring_cpu
+from jaxnn._checks import require_aligned
+from jaxnn._engine.devices import local_devices, preferring_cpu
+from jaxnn._engine.kernels import median
+from jaxnn._engine.programs import jit_per_network, program
+from jaxnn._numerics import Params, precision_of
 from jaxnn.models.recordings import as_signal, check_lengths
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import State, parameter_shapes
-from jaxnn.networks.simulators import median
+from jaxnn.networks.network import State, parameter_shapes
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import Params, precision_of
-from jaxnn.programs import jit_per_network, program
 
 BLOWN_UP = 100  # times the largest scaled value in training, in the past or in the input
 _SHORTEST_PIECE, _LONGEST_PIECE = 32, 2048

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn.models.simulator import DivergenceError, Simulator
-from jaxnn.networks.protocol import State
+from jaxnn.networks.network import State
 
 _PLAIN = {float, int, list, tuple, np.ndarray, np.float32, np.float64}
 

@@ -5,12 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnn.checks import choose
-from jaxnn.initializers.protocol import Initializer
-from jaxnn.networks.composite import Composite, Run, has_params
-from jaxnn.networks.protocol import Network, State
+from jaxnn._checks import choose
+from jaxnn._numerics import Params
+from jaxnn.initializers.initializer import Initializer
+from jaxnn.networks._composite import Composite, Stage, has_params
+from jaxnn.networks.network import Network, State
 from jaxnn.networks.wiring import Select
-from jaxnn.numerics import Params
+from jaxnn.transfer import Transfer
 
 
 class Chain(Composite):
@@ -26,12 +27,16 @@ class Chain(Composite):
                 )
         self._normalize(in_size=self.blocks[0].in_size, out_size=self.blocks[-1].out_size)
 
-    def connect(self, runs: list[Run], x: Array) -> tuple[list[State], Array]:
+    def connect(self, stages: list[Stage], x: Array) -> tuple[list[State], Array]:
         states = []
-        for run in runs:
-            state, x = run(x)
+        for stage in stages:
+            state, x = stage(x)
             states.append(state)
         return states, x
+
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        return self.blocks[-1].output_transfers
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         for block in self.blocks:
@@ -71,10 +76,15 @@ class Branch(Composite):
         out_size = first.out_size if summed else sum(block.out_size for block in self.blocks)
         self._normalize(in_size=first.in_size, out_size=out_size)
 
-    def connect(self, runs: list[Run], x: Array) -> tuple[list[State], Array]:
-        states, outputs = zip(*(run(x) for run in runs), strict=True)
+    def connect(self, stages: list[Stage], x: Array) -> tuple[list[State], Array]:
+        states, outputs = zip(*(stage(x) for stage in stages), strict=True)
         summed = self.merge == "sum"
         return list(states), sum(outputs[1:], outputs[0]) if summed else jnp.concatenate(outputs)
+
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        each = [block.output_transfers for block in self.blocks]
+        return frozenset.union(*each) if self.merge == "concatenate" and all(each) else frozenset()
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         reached = [block.passes(inputs) for block in self.blocks]
@@ -115,16 +125,17 @@ class Feedback(Composite):
             )
         self._normalize(in_size=in_size, out_size=block.out_size)
 
-    def connect(self, runs: list[Run], x: Array) -> tuple[list[State], Array]:
-        (run,) = runs
+    def connect(self, stages: list[Stage], x: Array) -> tuple[list[State], Array]:
+        (stage,) = stages
         # The output ignores the fed-back inputs, so zeros can stand in for them. The compiler
         # drops the unused half of each call.
-        _, y = run(jnp.concatenate([x, jnp.zeros((self.out_size, *x.shape[1:]), x.dtype)]))
-        state, _ = run(jnp.concatenate([x, y]))
+        _, y = stage(jnp.concatenate([x, jnp.zeros((self.out_size, *x.shape[1:]), x.dtype)]))
+        state, _ = stage(jnp.concatenate([x, y]))
         return [state], y
 
-    scan_columns = Network.scan_columns
-    has_loop = True
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        return self.blocks[0].output_transfers
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return self.blocks[0].passes(np.pad(inputs, (0, self.out_size)))
@@ -139,6 +150,12 @@ class Feedback(Composite):
 
     def outline(self) -> list[str]:
         return [*super().outline(), *_indented(_outlines(self.blocks[0], self))]
+
+
+def has_loop(net: Network) -> bool:
+    """Whether a signal is fed back anywhere in `net`."""
+    inner = net.blocks if isinstance(net, Composite) else ()
+    return isinstance(net, Feedback) or any(map(has_loop, inner))
 
 
 def in_series(net: Network) -> list[Network]:

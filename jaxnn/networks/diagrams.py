@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import choose
+from jaxnn._checks import choose
 from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.dynamics import Integrator, TappedDelay, check_delays
-from jaxnn.networks.protocol import Network, check_network
+from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.wiring import Gain, Select
 
 

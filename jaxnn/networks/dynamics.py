@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnn.checks import choose, finite_array, positive_number, whole_number
-from jaxnn.networks.protocol import Block, State
-from jaxnn.numerics import Params
+from jaxnn._checks import choose, finite_array, positive_number, whole_number
+from jaxnn._numerics import Params
+from jaxnn.networks.network import Block, State
 
 MAX_DELAY = 1_000_000
 
@@ -59,18 +59,11 @@ class TappedDelay(Block):
         return np.broadcast_to(self.initial, (longest, self.size)) if longest else ()
 
     def step(self, params: Params, past: State, u: Array) -> tuple[State, Array]:
+        """a(t) = u(t - d), where past[d - 1] is u(t - d). Hagan et al., chapters 2 and 14."""
         if not self.is_dynamic:
             return past, u
         a = jnp.concatenate([past[d - 1] if d else u for d in self.delays])
         return jnp.concatenate([u[None], past[:-1]]), a
-
-    def scan_columns(self, params: Params, past: State, u: Array) -> tuple[State, Array]:
-        if not self.is_dynamic:
-            return past, u
-        longest, ticks = len(past), u.shape[1]
-        line = jnp.concatenate([jnp.moveaxis(past[::-1], 0, 1), u], axis=1)
-        a = jnp.concatenate([line[:, longest - d : longest - d + ticks] for d in self.delays])
-        return jnp.moveaxis(line[:, ticks:], 1, 0)[::-1], a
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return np.concatenate([inputs & (delay == 0) for delay in self.delays])
@@ -134,8 +127,13 @@ class Integrator(Block):
         return a if self.method == "euler" else {"halfway": a, "started": np.zeros(1)}
 
     def step(self, params: Params, state: State, u: Array) -> tuple[State, Array]:
-        if self.method == "euler":
-            return state + self.dt * (u - self.leak * state), state
+        return self._euler(state, u) if self.method == "euler" else self._trapezoid(state, u)
+
+    def _euler(self, a: Array, u: Array) -> tuple[State, Array]:
+        """a(t) = a(0) + ∫ u dτ, as a(t + dt) = a(t) + dt·u(t). Hagan et al., chapter 2."""
+        return a + self.dt * (u - self.leak * a), a
+
+    def _trapezoid(self, state: State, u: Array) -> tuple[State, Array]:
         # The state is a[k-1] + dt·f[k-1]/2. No time passes before the first tick.
         half = self.dt / 2 * state["started"]
         a = (state["halfway"] + half * u) / (1 + half * self.leak)

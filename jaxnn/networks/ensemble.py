@@ -1,15 +1,16 @@
 """Several copies of one network, each with its own parameters, averaged."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxnn.checks import whole_number
-from jaxnn.initializers.protocol import Initializer
-from jaxnn.networks.protocol import Block, Network, State, check_network
-from jaxnn.numerics import Params
+from jaxnn._checks import whole_number
+from jaxnn._numerics import Params
+from jaxnn.initializers.initializer import Initializer
+from jaxnn.networks.network import Block, Network, State, check_network
+from jaxnn.transfer import Transfer
 
 
 class Ensemble(Block):
@@ -36,10 +37,11 @@ class Ensemble(Block):
         return jax.tree.map(lambda leaf: np.stack([leaf] * self.size), self.member.initial_state())
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        return self._each(self.member.step_columns, params, state, x)
+        return self.run_members(self.member.step_columns, params, state, x)
 
-    def scan_columns(self, params: Params, state: State, u: Array) -> tuple[State, Array]:
-        return self._each(self.member.scan_columns, params, state, u)
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        return self.member.output_transfers
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return np.resize(self.member.passes(inputs), self.out_size)
@@ -47,6 +49,9 @@ class Ensemble(Block):
     def outline(self) -> list[str]:
         return [f"Ensemble of {self.size}", *(f"  {line}" for line in self.member.outline())]
 
-    def _each(self, run: Any, params: Params, state: State, x: Array) -> tuple[State, Array]:
+    def run_members(
+        self, run: Callable[..., tuple[State, Array]], params: Params, state: State, x: Array
+    ) -> tuple[State, Array]:
+        """Join what `run(its params, its state, x)` gives for each member."""
         state, y = jax.vmap(run, (0, 0, None))(params, state, x)
         return state, y.mean(axis=0) if self.average else y.reshape(-1, *y.shape[2:])

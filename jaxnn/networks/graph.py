@@ -9,15 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnn.checks import choose, column_names, finite_array, match_columns
-from jaxnn.initializers.protocol import Initializer
-from jaxnn.networks import graph_checks as checks
-from jaxnn.networks.graph_checks import Name, Names
-from jaxnn.networks.graph_draw import draw_graph
-from jaxnn.networks.graph_update import plan
-from jaxnn.networks.protocol import Block, State, check_params, check_shapes
-from jaxnn.networks.topology import Topology
-from jaxnn.numerics import Params, as_index, default_float, float_type
+from jaxnn._checks import choose, column_names, finite_array, match_columns
+from jaxnn._engine.graph_draw import draw_graph
+from jaxnn._engine.programs import jit_per_network
+from jaxnn._engine.topology import Name, Names, Topology
+from jaxnn._numerics import Params, as_index, default_float, float_type
+from jaxnn.initializers.initializer import Initializer
+from jaxnn.networks import _graph_checks as checks
+from jaxnn.networks._graph_update import plan
+from jaxnn.networks.network import Block, State, check_params, check_shapes
+from jaxnn.transfer import Transfer, as_transfer
 
 MAX_MATRIX_NEURONS = 20_000
 
@@ -44,6 +45,15 @@ class Graph(Block):
             neurons as the edges mention them, and the outputs.
         threshold: Whether the neurons have thresholds.
         initial: The activations before the first tick: a number, or a dict by name.
+
+    References:
+        Kriesel, *A Brief Introduction to Neural Networks*, chapter 3.
+
+    Examples:
+        >>> import jaxnn
+        >>> net = jaxnn.Graph(["a", "b"], ["y"], [("a", "y"), ("b", "y")])
+        >>> print(net.apply({"weight": [2, 3], "threshold": [1]}, [1, 1]))
+        [4.]
     """
 
     inputs: Any
@@ -104,24 +114,29 @@ class Graph(Block):
         return np.array([values.get(name, 0.0) for name in self.units])
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        params = check_shapes("params", params, self._shapes, self)
+        params = check_shapes(self, params)
         dtype, count = float_type(params, x), len(self.units)
         a = jnp.concatenate(
             [x, state if self.is_dynamic else jnp.zeros((count, *x.shape[1:]), dtype)], dtype=dtype
         )
         weight = jnp.asarray(params["weight"], dtype)
         threshold = jnp.asarray(params.get("threshold", np.zeros(count)), dtype)
-        for stage in plan(self.topology, self.levels, self.propagation):
-            a = stage(weight, jnp.pad(threshold, (self.in_size, 0)), a)
+        for update in plan(self.topology, self.levels, self.propagation):
+            a = update(weight, jnp.pad(threshold, (self.in_size, 0)), a)
         return a[self.in_size :] if self.is_dynamic else state, a[as_index(self.topology.outputs)]
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
-        weight, threshold = draw_graph(self, key, initializer)
+        weight, threshold = _draw(self, key, initializer)
         drawn = {"weight": weight, "threshold": threshold[self.in_size :]}
         return {name: drawn[name] for name in self._shapes}
 
     def passes(self, inputs: np.ndarray) -> np.ndarray:
         return self.topology.reached(inputs, self.levels)
+
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        outputs = set(self.outputs)
+        return frozenset(as_transfer(f) for names, f in self.activation if outputs & set(names))
 
     def activations(self, params: Params, x: Any) -> dict[Name, np.ndarray]:
         """Every neuron's activation by name: for each row of `x`, or each tick if it is dynamic."""
@@ -224,3 +239,12 @@ class Graph(Block):
         if values.shape[-1:] != (len(self.units),):
             raise ValueError("state does not fit this graph. Start from net.initial_state().")
         return values.astype(float_type(values))
+
+
+@jit_per_network
+def _draw(net: Graph, key: Array, initializer: Initializer) -> tuple[Array, Array]:
+    def all_at_once(weight: Array, threshold: Array, a: Array) -> Array:
+        (update,) = plan(net.topology, [net.topology.units], net.propagation)
+        return update(weight, threshold, a)
+
+    return draw_graph(net.topology, key, initializer, all_at_once, net.order == "synchronous")

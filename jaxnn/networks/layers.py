@@ -6,13 +6,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxnn.checks import whole_number
-from jaxnn.initializers.protocol import Initializer, Layer
-from jaxnn.networks.looped import LoopedLayer
-from jaxnn.networks.protocol import Block, Network, State, check_shapes, check_width
-from jaxnn.numerics import Params, as_column, default_float, product
-from jaxnn.programs import jit_per_network
-from jaxnn.transfer import as_transfer
+from jaxnn._checks import whole_number
+from jaxnn._engine.kernels import product
+from jaxnn._engine.programs import jit_per_network
+from jaxnn._numerics import Params, as_column, default_float
+from jaxnn.initializers.initializer import Initializer, Layer
+from jaxnn.networks.network import Block, Network, State, check_shapes, check_width
+from jaxnn.transfer import Transfer, as_transfer
 
 
 class Dense(Block):
@@ -24,6 +24,15 @@ class Dense(Block):
         transfer: The function f: a name from `jaxnn.transfer`, or your own.
         bias: Whether there is a bias.
         recurrent: Marks a square layer on a feedback path, for `initializers.spectral_radius`.
+
+    References:
+        Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 2.
+
+    Examples:
+        >>> import jaxnn
+        >>> layer = jaxnn.Dense(2, 1, "poslin")
+        >>> print(layer.apply({"weight": [[3, 2]], "bias": [1.5]}, [-5, 8]))
+        [2.5]
     """
 
     in_size: int
@@ -42,19 +51,15 @@ class Dense(Block):
             raise ValueError(f"A recurrent layer must be square, got {self.outline()[0]}.")
 
     def step(self, params: Params, state: State, p: Array) -> tuple[State, Array]:
-        return state, self.transfer.on_columns(self.net_input(params, p))
+        """a = f(Wp + b). Hagan et al., chapter 2."""
+        n = self.net_input(params, p)
+        return state, self.transfer.on_columns(n)
 
     def net_input(self, params: Params, p: Array) -> Array:
-        """n = Wp + b."""
-        if isinstance(params, LoopedLayer):
-            return params.net_input(p)
-        params = self._check("params", params)
-        n = product(params["weight"], p)
-        return n + as_column(params["bias"], n) if self.bias else n
-
-    def for_loop(self, params: Params, batch: tuple[int, ...]) -> Params:
-        params = self._check("params", params)
-        return LoopedLayer.of(params["weight"], params.get("bias"), batch)
+        """n = Wp + b, for a column p of each example."""
+        params = check_shapes(self, params)
+        wp = product(params["weight"], p)
+        return wp + as_column(params["bias"], wp) if self.bias else wp
 
     def draw(self, key: Array, initializer: Initializer) -> Params:
         layer = Layer(self.in_size, self.out_size, self.transfer, self.recurrent)
@@ -64,17 +69,20 @@ class Dense(Block):
         compiled = initializer.is_built_in and initializer.inputs is None
         weight, bias = _draw(layer, key, initializer) if compiled else initializer.draw(key, layer)
         params = {"weight": weight, "bias": bias} if self.bias else {"weight": weight}
-        self._check("The initializer's draw", params)
+        check_shapes(self, params, "The initializer's draw")
         return {name: jnp.asarray(value, default_float()) for name, value in params.items()}
 
     def outline(self) -> list[str]:
         return [f"{super().outline()[0]}, {self.transfer}{'' if self.bias else ', no bias'}"]
 
-    def _check(self, what: str, params: Params) -> Params:
-        wanted: dict[str, tuple[int, ...]] = {"weight": (self.out_size, self.in_size)}
-        if self.bias:
-            wanted["bias"] = (self.out_size,)
-        return check_shapes(what, params, wanted, self)
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        return frozenset([self.transfer])
+
+    @property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        bias = {"bias": (self.out_size,)} if self.bias else {}
+        return {"weight": (self.out_size, self.in_size), **bias}
 
 
 @jit_per_network
@@ -94,6 +102,10 @@ class Activation(Block):
 
     def step(self, params: Params, state: State, n: Array) -> tuple[State, Array]:
         return state, self.transfer.on_columns(n)
+
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        return frozenset([self.transfer])
 
     def outline(self) -> list[str]:
         return [f"Activation {self.size}, {self.transfer}"]

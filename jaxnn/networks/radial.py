@@ -1,20 +1,16 @@
 """A layer of Gaussian radial-basis neurons, whose centres start from the data."""
 
-from typing import Any
-
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxnn.checks import whole_number
-from jaxnn.initializers.protocol import Initializer
-from jaxnn.networks.protocol import Block, State, check_shapes
-from jaxnn.numerics import Params, as_column, default_float, product
-from jaxnn.programs import jit_per_network
-
-_MOST_SUBTRACTED = 16
-_ROWS_PER_CENTRE = 256
-_CLUSTERING_ROUNDS = 10
+from jaxnn._checks import whole_number
+from jaxnn._engine.kernels import squared_distances
+from jaxnn._engine.programs import jit_per_network
+from jaxnn._numerics import Params, as_column, default_float
+from jaxnn.initializers._centres import centres_and_widths
+from jaxnn.initializers.initializer import Initializer
+from jaxnn.networks.network import Block, State, check_shapes
+from jaxnn.transfer import Transfer, radbas
 
 
 class Radial(Block):
@@ -37,8 +33,7 @@ class Radial(Block):
         )
 
     def step(self, params: Params, state: State, p: Array) -> tuple[State, Array]:
-        shapes = {"centre": (self.out_size, self.in_size), "width": (self.out_size,)}
-        params = check_shapes("params", params, shapes, self)
+        params = check_shapes(self, params)
         squares = squared_distances(params["centre"], p)
         return state, jnp.exp(-squares / (2 * as_column(params["width"], squares) ** 2))
 
@@ -46,56 +41,16 @@ class Radial(Block):
         inputs = initializer.inputs
         return _start(self, key, None if inputs is None else jnp.asarray(inputs, default_float()))
 
+    @property
+    def output_transfers(self) -> frozenset[Transfer]:
+        return frozenset([radbas])
 
-def squared_distances(centres: Array, p: Array) -> Array:
-    """‖p - c‖² from each of the `centres`, (out, in), to each column of `p`, (in, ...)."""
-    if len(p) <= _MOST_SUBTRACTED:
-        terms = [(p[i][None] - as_column(centres[:, i], p)) ** 2 for i in range(len(p))]
-        return sum(terms[1:], terms[0])
-    # ‖p‖² - 2c·p + ‖c‖² needs no (out, in, ...) array, but cancels unless it is centred first.
-    middle = lax.stop_gradient(centres.mean(axis=0))
-    c, p = centres - middle[None], p - as_column(middle, p)
-    lengths = as_column(jnp.sum(c**2, axis=1), p) + jnp.sum(p**2, axis=0, keepdims=True)
-    return jnp.maximum(lengths - 2 * product(c, p), 0)
+    @property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"centre": (self.out_size, self.in_size), "width": (self.out_size,)}
 
 
 @jit_per_network
 def _start(layer: Radial, key: Array, x: Array | None) -> Params:
-    data_key, seed_key, noise_key = jax.random.split(key, 3)
-    count, most = layer.out_size, _ROWS_PER_CENTRE * max(layer.out_size, 16)
-    if x is None:
-        x = jax.random.normal(data_key, (16 * count, layer.in_size), default_float())
-    elif len(x) > most:
-        x = x[jax.random.randint(data_key, (most,), 0, len(x))]
-    centres, used = _k_means(seed_key, x, count)
-    spread = jnp.sqrt(jnp.var(x, axis=0).sum())
-    spread = jnp.where(spread > 0, spread, 1)
-    # With fewer distinct rows than centres, scatter the spare ones so that no two start alike.
-    noise = jax.random.normal(noise_key, centres.shape, x.dtype) / layer.in_size**0.5
-    centres = jnp.where(used[:, None], centres, centres + spread * noise)
-    if count == 1:
-        return {"centre": centres, "width": spread[None]}
-    squares = jnp.where(jnp.eye(count, dtype=bool), jnp.inf, squared_distances(centres, centres.T))
-    width = jnp.sqrt(-lax.top_k(-squares, min(2, count - 1))[0]).mean(axis=1)
-    return {"centre": centres, "width": jnp.where(width > 0, width, spread)}
-
-
-def _k_means(key: Array, x: Array, count: int) -> tuple[Array, Array]:
-    """Lloyd's algorithm from k-means++ seeds: the centres, and whether each has any rows."""
-
-    def seed(nearest: Array, chance: Array) -> tuple[Array, Array]:
-        # Each row is chosen in proportion to its squared distance from the seeds so far.
-        total = jnp.cumsum(jnp.where(jnp.isinf(nearest), 1, nearest))
-        row = x[jnp.minimum(jnp.sum(total <= chance * total[-1]), len(x) - 1)]
-        return jnp.minimum(nearest, jnp.sum((x - row[None]) ** 2, axis=1)), row
-
-    def move(_: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        centres = carry[0]
-        owner = jnp.argmin(squared_distances(centres, x.T), axis=0)
-        members = jnp.bincount(owner, length=count)
-        pull = jax.ops.segment_sum(x - centres[owner], owner, count)
-        return centres + pull / jnp.maximum(members, 1)[:, None].astype(x.dtype), members > 0
-
-    chances = jax.random.uniform(key, (count,), x.dtype)
-    _, seeds = lax.scan(seed, jnp.full(len(x), jnp.inf, x.dtype), chances)
-    return lax.fori_loop(0, _CLUSTERING_ROUNDS, move, (seeds, jnp.ones(count, bool)))
+    centres, widths = centres_and_widths(key, x, layer.in_size, layer.out_size)
+    return {"centre": centres, "width": widths}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jaxnn.checks import whole_number
+from jaxnn._checks import whole_number
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.radial import Radial

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.checks import choose, whole_number
+from jaxnn._checks import choose, whole_number
+from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Chain, Feedback
-from jaxnn.networks.composite import Composite
 from jaxnn.networks.diagrams import delay, feedback, parallel, series, side_by_side
 from jaxnn.networks.dynamics import PresetDelay, TappedDelay, check_delays
 from jaxnn.networks.layers import Activation, Dense

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnn.checks import finite_array, whole_number
-from jaxnn.networks.protocol import Block, State
-from jaxnn.numerics import Params, as_column, as_index, product
+from jaxnn._checks import finite_array, whole_number
+from jaxnn._engine.kernels import product
+from jaxnn._numerics import Params, as_column, as_index
+from jaxnn.networks.network import Block, State
 
 
 class Select(Block):

@@ -11,17 +11,17 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from jaxnn._numerics import Params
+from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Branch, Chain, Feedback
-from jaxnn.networks.composite import Composite
 from jaxnn.networks.dynamics import Integrator, PresetDelay, TappedDelay
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Network, State
+from jaxnn.networks.network import Network, State
 from jaxnn.networks.radial import Radial
-from jaxnn.networks.simulators import Blend, Median
+from jaxnn.networks.steering import Blend, Median
 from jaxnn.networks.wiring import Gain, Rescale, Select
-from jaxnn.numerics import Params
 from jaxnn.onnx.builder import Builder, Signal
 from jaxnn.onnx.neuron_graph import neuron_graph
 from jaxnn.onnx.transfers import apply_transfer, not_exportable

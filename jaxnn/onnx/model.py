@@ -9,18 +9,18 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from jaxnn.checks import choose
-from jaxnn.files import written_whole
+from jaxnn._checks import choose
+from jaxnn._files import written_whole
+from jaxnn._numerics import same_structure
 from jaxnn.models.classifier import Classifier
 from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Network, State
-from jaxnn.networks.simulators import Median, memory_length, steered
+from jaxnn.networks.network import Network, State
+from jaxnn.networks.steering import Median, memory_length, steered
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import same_structure
 from jaxnn.onnx.blocks import step
 from jaxnn.onnx.builder import INDEX, Builder, Signal
 from jaxnn.onnx.labels import as_tensor, label_tensor

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._engine.topology import split_by
+from jaxnn._numerics import Params
 from jaxnn.networks.graph import Graph
-from jaxnn.networks.protocol import State
-from jaxnn.networks.topology import split_by
-from jaxnn.numerics import Params
+from jaxnn.networks.network import State
 from jaxnn.onnx.builder import INDEX, Builder, Signal
 from jaxnn.onnx.transfers import apply_transfer, not_exportable
 

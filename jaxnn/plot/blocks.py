@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
 from jaxnn.networks.combinators import Branch, Feedback, in_series, lanes
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.plot.axes import axes_or_new, plain
 
 MAX_BLOCKS = 200

@@ -7,24 +7,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from jaxnn import transfer
-from jaxnn.checks import column_names
+from jaxnn._checks import column_names
+from jaxnn._numerics import Params, precision_of
 from jaxnn.models.columns import Columns
 from jaxnn.models.model import Model, map_rows
-from jaxnn.networks.combinators import Branch, Chain, in_series
-from jaxnn.networks.composite import Composite
+from jaxnn.networks._composite import Composite
+from jaxnn.networks.combinators import Branch, Chain
 from jaxnn.networks.graph import Graph
-from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.layers import Dense
+from jaxnn.networks.network import Network
 from jaxnn.networks.radial import Radial
 from jaxnn.networks.wiring import Rescale
-from jaxnn.numerics import Params, precision_of
 from jaxnn.plot.axes import axes_or_new, plain
 from jaxnn.plot.subjects import as_model
 
 _GRID = 256
 _MOST_CLASSES = 20
-_FROM_ZERO_TO_ONE = (transfer.logsig, transfer.hardlim, transfer.strict_step, transfer.satlin)
 _UNIT: dict[str, Any] = {"color": "0.35", "linestyle": "--", "linewidth": 0.8, "gid": "unit"}
 
 
@@ -107,12 +105,7 @@ def _scores(model: Model, points: np.ndarray) -> np.ndarray:
 
 
 def _threshold(model: Model, points: np.ndarray, labels: np.ndarray) -> float:
-    last, function = in_series(model.as_network()[0])[-1], transfer.purelin
-    if isinstance(last, Dense | Activation):
-        function = last.transfer
-    elif isinstance(last, Graph):
-        function = next((f for names, f in last.activation if last.outputs[0] in names), function)
-    if function in _FROM_ZERO_TO_ONE:
+    if {f.range for f in model.as_network()[0].output_transfers} == {(0, 1)}:
         return 0.5
     if labels.dtype.kind not in "biuf" or len(values := np.unique(labels).astype(float)) != 2:
         return 0.0

@@ -8,11 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxnn.checks import choose, finite_array, positive_number, whole_number
+from jaxnn._checks import choose, finite_array, positive_number, whole_number
+from jaxnn._numerics import precision_of
 from jaxnn.comparison.report import Report
 from jaxnn.networks.dynamics import Integrator
-from jaxnn.networks.graph_checks import COLLECTIVE
-from jaxnn.numerics import precision_of
 from jaxnn.plot import study
 from jaxnn.plot.axes import axes_or_new, plain
 from jaxnn.plot.subjects import as_model
@@ -42,7 +41,7 @@ def transfer_functions(
     low, high = finite_array("span", span)
     n, ax = np.linspace(low, high, 601), axes_or_new(ax)
     for f in functions:
-        layer = np.array([n, 0 * n] if f in COLLECTIVE else [n], np.float32)
+        layer = np.array([n, 0 * n] if f.collective else [n], np.float32)
         nudge = np.zeros_like(layer)
         nudge[0] = 1
         a, slope = jax.jvp(f.on_columns, (layer,), (nudge,))

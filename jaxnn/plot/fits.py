@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxnn.checks import choose, whole_number
+from jaxnn._checks import choose, whole_number
 from jaxnn.models.classifier import Classifier
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model

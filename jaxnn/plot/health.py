@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from jaxnn.checks import choose
+from jaxnn._checks import choose
 from jaxnn.plot.axes import axes_or_new, plain
 from jaxnn.properties.diagnosis import Diagnosis
 

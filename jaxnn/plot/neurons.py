@@ -9,13 +9,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.transforms import Affine2D
 
+from jaxnn._engine.topology import split_by
+from jaxnn._numerics import Params
 from jaxnn.networks.combinators import in_series
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Dense
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.radial import Radial
-from jaxnn.networks.topology import split_by
-from jaxnn.numerics import Params
 from jaxnn.plot.axes import axes_or_new, plain
 from jaxnn.plot.blocks import draw_blocks
 from jaxnn.plot.subjects import as_model, primitives_with_params

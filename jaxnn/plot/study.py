@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from jaxnn.checks import choose
+from jaxnn._checks import choose
 from jaxnn.comparison.analysis import Analysis
 from jaxnn.comparison.metrics import EPOCHS
 from jaxnn.comparison.prose import amount, score_name

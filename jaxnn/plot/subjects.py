@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnn._numerics import Params
 from jaxnn.models.model import Model
-from jaxnn.networks.composite import Composite
+from jaxnn.networks._composite import Composite
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import Params
+from jaxnn.networks.network import Network
 
 
 def as_model(model: Any) -> Model:

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from jaxnn.checks import column_names, finite_array, whole_number
+from jaxnn._checks import column_names, finite_array, whole_number
 from jaxnn.models.model import Model
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Dense
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.plot.axes import axes_or_new, plain
 from jaxnn.plot.subjects import as_model, primitives_with_params
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxnn.initializers.lookup import InitializerLike
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.properties.diagnosis import Diagnosis, diagnose
 from jaxnn.properties.findings import Findings
 from jaxnn.properties.search import check_initializer

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxnn.initializers.protocol import Layer, ShapeInitializer
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import default_float
-from jaxnn.records import STATIC
+from jaxnn._numerics import default_float
+from jaxnn._struct import STATIC
+from jaxnn.initializers.initializer import Layer, ShapeInitializer
+from jaxnn.networks.network import Network
 
 
 def take_census(

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jaxnn._numerics import default_float
 from jaxnn.networks.layers import Dense
-from jaxnn.numerics import default_float
 from jaxnn.properties.draws import ArrayDraws, Draws, LayerDraws
 from jaxnn.properties.rules import Band, Property, Result, Verdict
 

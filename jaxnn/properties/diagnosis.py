@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxnn.checks import finite_array, narrowed, whole_number
+from jaxnn._checks import finite_array, narrowed, whole_number
+from jaxnn._numerics import Key, default_float
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Network, check_network
-from jaxnn.numerics import Key, default_float
+from jaxnn.networks.network import Network, check_network
 from jaxnn.properties.draws import PROBES, SEEDS, Draws, Sampler
 from jaxnn.properties.findings import not_checked
 from jaxnn.properties.rules import PropertyLike, Result

@@ -11,16 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnn.initializers.protocol import Claims, Initializer, Layer
+from jaxnn._numerics import Key, Params, as_key, default_float
+from jaxnn._struct import STATIC
+from jaxnn.initializers.initializer import Claims, Initializer, Layer
+from jaxnn.networks._composite import has_params
 from jaxnn.networks.combinators import Chain
-from jaxnn.networks.composite import has_params
 from jaxnn.networks.layers import Dense
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import Key, Params, as_key, default_float
+from jaxnn.networks.network import Network
 from jaxnn.properties.census import take_census
 from jaxnn.properties.signals import Signals, measure_signals
-from jaxnn.records import STATIC
-from jaxnn.training.members import member_key, refuse_other_randomness
+from jaxnn.training._draws import member_key, refuse_other_randomness
 
 SEEDS = 256
 PROBES = 32

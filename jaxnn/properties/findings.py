@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.properties.rules import Band, Result
 from jaxnn.properties.strategies import label
 

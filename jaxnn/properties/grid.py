@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxnn.checks import whole_number
+from jaxnn._checks import whole_number
+from jaxnn._numerics import Key
+from jaxnn._progress import progress_bar
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
-from jaxnn.numerics import Key
-from jaxnn.progress import progress_bar
 from jaxnn.properties.contracts import PRECONDITIONS
 from jaxnn.properties.diagnosis import affordable_seeds
 from jaxnn.properties.draws import PROBES, SEEDS, Sampler

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 import jax
 import numpy as np
 
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import Params
+from jaxnn._numerics import Params
+from jaxnn.networks.network import Network
 from jaxnn.properties.draws import Draws
 
 Band: TypeAlias = tuple[float, float]

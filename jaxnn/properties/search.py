@@ -7,16 +7,16 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from jaxnn.checks import whole_number
+from jaxnn._checks import whole_number
+from jaxnn._numerics import Key, numpy_generator
+from jaxnn._progress import progress_bar
 from jaxnn.initializers.lookup import (
     InitializerLike,
     InitializersLike,
     as_initializer,
     named_initializers,
 )
-from jaxnn.networks.protocol import Network, check_network
-from jaxnn.numerics import Key, numpy_generator
-from jaxnn.progress import progress_bar
+from jaxnn.networks.network import Network, check_network
 from jaxnn.properties.diagnosis import affordable_seeds
 from jaxnn.properties.draws import PROBES, SEEDS, Sampler
 from jaxnn.properties.findings import Finding, Findings, FindingsMatrix

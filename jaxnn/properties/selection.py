@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from jaxnn.checks import choose
+from jaxnn._checks import choose
 from jaxnn.properties.contracts import CONTRACTS, PRECONDITIONS
 from jaxnn.properties.draws import Draws
 from jaxnn.properties.health import HEALTH

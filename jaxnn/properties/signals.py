@@ -7,13 +7,13 @@ import jax
 import numpy as np
 from jax import Array, lax
 
+from jaxnn._engine.probes import Probe, probed
+from jaxnn._numerics import Params
+from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Chain
-from jaxnn.networks.composite import Composite
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Network, State, state_columns
-from jaxnn.numerics import Params
+from jaxnn.networks.network import Network, State, state_columns
 from jaxnn.properties.theory import active_range
-from jaxnn.training.probes import Probe, probed
 from jaxnn.transfer import Transfer
 
 

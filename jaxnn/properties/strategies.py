@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxnn.checks import whole_number
+from jaxnn._checks import whole_number
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.networks.recipes import mlp
 from jaxnn.networks.recurrent import elman
 from jaxnn.transfer import BY_NAME, Transfer, TransferLike, as_transfer

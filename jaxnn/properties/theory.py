@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnn.checks import positive_number
+from jaxnn._checks import positive_number
 from jaxnn.transfer import Transfer, TransferLike, as_transfer
 
 # Midpoints, which miss ReLU's kink. Gauss-Hermite would step over a tanh's slope at large q.

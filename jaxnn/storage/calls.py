@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.files import damage_named, read_arrays, written_whole
+from jaxnn._files import damage_named, read_arrays, written_whole
 from jaxnn.models.model import Model
-from jaxnn.networks.protocol import Network, check_network
+from jaxnn.networks.network import Network, check_network
 from jaxnn.storage.kinds import NAMES
 from jaxnn.storage.reading import Reader
 from jaxnn.storage.writing import Writer, code_name, own_parts

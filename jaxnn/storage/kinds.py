@@ -14,7 +14,7 @@ from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.radial import Radial
-from jaxnn.networks.simulators import Blend, Median
+from jaxnn.networks.steering import Blend, Median
 from jaxnn.networks.wiring import Gain, Rescale, Select
 
 

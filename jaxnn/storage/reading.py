@@ -11,13 +11,13 @@ import jax
 import numpy as np
 
 from jaxnn import transfer
-from jaxnn.checks import positive_number
+from jaxnn._checks import positive_number
 from jaxnn.models.columns import Columns
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.model import Model
-from jaxnn.networks.composite import Composite
+from jaxnn.networks._composite import Composite
 from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.protocol import Network, parameter_shapes
+from jaxnn.networks.network import Network, parameter_shapes
 from jaxnn.networks.wiring import Rescale
 from jaxnn.storage.kinds import KINDS
 from jaxnn.storage.labels import label_kinds

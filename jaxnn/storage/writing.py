@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.networks.protocol import Network
+from jaxnn.networks.network import Network
 from jaxnn.storage.kinds import NAMES, fields_of
 from jaxnn.storage.labels import label_kinds
 from jaxnn.transfer import Transfer

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn import losses
-from jaxnn.checks import (
+from jaxnn._checks import (
     column_names,
     finite_array,
     match_columns,
@@ -15,8 +15,8 @@ from jaxnn.checks import (
 )
 from jaxnn.losses import Loss, LossLike, as_loss
 from jaxnn.models.recordings import holds_records
-from jaxnn.networks.protocol import Network
-from jaxnn.training.logits import CLASSIFYING, on_logits
+from jaxnn.networks.network import Network
+from jaxnn.training._logits import on_logits
 from jaxnn.training.problem import Problem
 
 
@@ -109,7 +109,7 @@ def _table(name: str, data: Any, width: int, verb: str) -> np.ndarray:
 
 
 def _targets(name: str, y: Any, net: Network, loss: Loss) -> np.ndarray:
-    if loss not in CLASSIFYING:
+    if not loss.classifies:
         return _table(name, y, net.out_size, "gives")
     values = finite_array(name, y)
     if net.out_size > 1 and values.shape[1:] in [(), (1,)] and values.ndim:

@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnn.numerics import Key, Params, as_key
-from jaxnn.records import STATIC, Record
-from jaxnn.training.order import order_seed, shuffled
+from jaxnn._engine.shuffle import order_seed, shuffled
+from jaxnn._numerics import Key, Params, as_key
+from jaxnn._struct import STATIC, Struct
 from jaxnn.training.problem import Problem
 from jaxnn.training.status import Status
-from jaxnn.training.trainer import Step, Trainer
+from jaxnn.training.trainer import Step, Trainer, TrainerState
 
 NEVER = 2**31 - 1
 
 
-class Job(Record):
+class Job(Struct):
     """A problem, and the rules for going through it.
 
     Attributes:
@@ -55,14 +55,14 @@ class Best(NamedTuple):
     params: Params
     loss: Array
     epoch: Array
-    trainer_state: Any
+    trainer_state: TrainerState
 
 
 class LoopState(NamedTuple):
     """Everything that training carries from one epoch to the next. `status` is a `Status.code`."""
 
     params: Params
-    trainer_state: Any
+    trainer_state: TrainerState
     best: Best | None
     epoch: Array
     status: Array
@@ -117,7 +117,7 @@ def one_epoch(job: Job, trainer: Trainer, state: LoopState) -> tuple[LoopState, 
 
 
 def _validated(
-    validation: Problem, trainer: Trainer, params: Params, trainer_state: Any, epoch: Array
+    validation: Problem, trainer: Trainer, params: Params, trainer_state: TrainerState, epoch: Array
 ) -> Best:
     reports = type(trainer).report is not Trainer.report
     return Best(params, validation.evaluate(params), epoch, trainer_state if reports else None)

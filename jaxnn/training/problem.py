@@ -1,5 +1,6 @@
 """What is to be minimized: a network's loss on some data."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import field
 from typing import Any, Self
@@ -9,17 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxnn._engine.forward import tick_by_tick
+from jaxnn._numerics import Params, as_column, even_size, float_type
+from jaxnn._struct import STATIC, Struct
 from jaxnn.losses import Loss, as_loss, mse
+from jaxnn.networks.combinators import has_loop
 from jaxnn.networks.dynamics import TappedDelay
-from jaxnn.networks.protocol import Block, Network, State, state_columns
-from jaxnn.numerics import Params, as_column, float_type
-from jaxnn.records import STATIC, Record
-from jaxnn.training.logits import on_logits
+from jaxnn.networks.network import Network, State, scan_ticks, state_columns
+from jaxnn.training._logits import on_logits
 
 _SAMPLES_AT_ONCE = 2048
 
 
-class Problem(Record):
+class Problem(Struct):
     """A network, data and a loss. A row is one example, or one record of a dynamic network.
 
     Attributes:
@@ -71,6 +74,11 @@ class Problem(Record):
         return jnp.sum(self.weight > 0).astype(self.dtype)
 
     @property
+    def targets(self) -> Any:
+        """How many target values count."""
+        return self.samples * self.net.out_size
+
+    @property
     def rows_at_once(self) -> int:
         """How many rows `evaluate` takes at a time."""
         return min(self.rows, max(1, _SAMPLES_AT_ONCE // self.ticks))
@@ -83,27 +91,21 @@ class Problem(Record):
 
     def outputs(self, params: Params) -> Array:
         """The network's outputs as columns: (out, rows), or (out, T, rows)."""
+        if self.x.ndim == 3:
+            return self._through_time(functools.partial(scan_ticks, self.net, params), self.x)
         state = state_columns(self.net, self.state, (self.rows,), self.dtype)
-        if self.x.ndim == 2:
-            return self.net.step_columns(params, state, self.x.T)[1]
-        if self.truncate is None or self.truncate >= self.ticks:
-            return self.net.scan_columns(params, state, self.x.T)[1]
-
-        def stretch(state: State, u: Array) -> tuple[State, Array]:
-            state, y = self.net.scan_columns(params, lax.stop_gradient(state), u.swapaxes(0, 1))
-            return state, y.swapaxes(0, 1)
-
-        u = jnp.pad(self.x.transpose(1, 2, 0), [(0, -self.ticks % self.truncate), (0, 0), (0, 0)])
-        _, y = lax.scan(stretch, state, u.reshape(-1, self.truncate, *u.shape[1:]))
-        return jnp.concatenate(y)[: self.ticks].swapaxes(0, 1)
+        return self.net.step_columns(params, state, self.x.T)[1]
 
     def cost(self, params: Params) -> Array:
-        """The mean loss, with a gradient that nothing in the padding reaches."""
+        """The mean loss."""
         if not self.padded or not _may_overflow(self.net):
             return self.cost_of(self.outputs(params))
+        # An unstable loop would overflow in a long padding, and its gradient would be 0·∞ = NaN.
+        # So the state is held at rest once a record has ended.
         ended = lax.cummax(self.weight, axis=1, reverse=True) == 0
         x = jnp.concatenate([self.x, ended[..., None]], axis=2, dtype=self.dtype)
-        return self.cost_of(self.replace(net=_AtRestOnceEnded(self.net), x=x).outputs(params))
+        scan = functools.partial(tick_by_tick, self.net, params, resets=True)
+        return self.cost_of(self._through_time(scan, x))
 
     def cost_of(self, outputs: Any) -> Array:
         """The mean loss of these outputs, held as columns."""
@@ -111,10 +113,10 @@ class Problem(Record):
         if outputs.shape != targets.shape:
             raise ValueError(f"y must have shape {outputs.shape[::-1]}, got {self.y.shape}.")
         if self.weight is None:
-            return jnp.mean(self.loss.per_example(outputs, targets))
+            return jnp.mean(self.loss.on_columns(outputs, targets))
         # A weight of zero alone would not keep a masked NaN out of the cost or its gradient.
         counted = self.weight.T > 0
-        losses = self.loss.per_example(jnp.where(counted[None], outputs, 0), targets)
+        losses = self.loss.on_columns(jnp.where(counted[None], outputs, 0), targets)
         return jnp.sum(jnp.where(counted, self.weight.T * losses, 0))
 
     def evaluate(self, params: Params) -> Array:
@@ -125,7 +127,7 @@ class Problem(Record):
         """`function(self)` for a function that is a mean over rows, computed part by part."""
         if self.rows <= most_rows:
             return function(self)
-        size = -(-self.rows // -(-self.rows // most_rows))
+        size = even_size(self.rows, most_rows)
 
         def add(total: Any, part: Self, share: Any) -> Any:
             return jax.tree.map(lambda sum_, term: sum_ + share * term, total, function(part))
@@ -175,33 +177,21 @@ class Problem(Record):
             else x[np.asarray(self.weight) > 0]
         )
 
+    def _through_time(self, scan: Callable[[State, Array], tuple[State, Array]], x: Array) -> Array:
+        state = state_columns(self.net, self.state, (self.rows,), self.dtype)
+        if self.truncate is None or self.truncate >= self.ticks:
+            return scan(state, x.T)[1]
 
-class _AtRestOnceEnded(Block):
-    """`net` with one more input, which is 1 after the end of a record, and then resets the state.
+        def stretch(state: State, u: Array) -> tuple[State, Array]:
+            state, y = scan(lax.stop_gradient(state), u.swapaxes(0, 1))
+            return state, y.swapaxes(0, 1)
 
-    An unstable loop would overflow in a long padding, and its gradient would be 0·∞ = NaN.
-    """
-
-    net: Network
-
-    def __post_init__(self) -> None:
-        self._normalize(in_size=self.net.in_size + 1, out_size=self.net.out_size)
-
-    def initial_state(self) -> State:
-        return self.net.initial_state()
-
-    def for_loop(self, params: Params, batch: tuple[int, ...]) -> Params:
-        return self.net.for_loop(params, batch)
-
-    def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
-        def reset(now: Array, rest: Array) -> Array:
-            return jnp.where(jnp.broadcast_to(x[-1] > 0, now.shape), rest, now)
-
-        rest = state_columns(self.net, None, x.shape[1:], x.dtype)
-        return self.net.step_columns(params, jax.tree.map(reset, state, rest), x[:-1])
+        u = jnp.pad(x.transpose(1, 2, 0), [(0, -self.ticks % self.truncate), (0, 0), (0, 0)])
+        _, y = lax.scan(stretch, state, u.reshape(-1, self.truncate, *u.shape[1:]))
+        return jnp.concatenate(y)[: self.ticks].swapaxes(0, 1)
 
 
 def _may_overflow(net: Network) -> bool:
     """Whether its state can grow for ever. That of delay lines outside a loop cannot."""
     memories = (block for block in net.primitives() if block.is_dynamic)
-    return getattr(net, "has_loop", False) or not all(isinstance(m, TappedDelay) for m in memories)
+    return has_loop(net) or not all(isinstance(m, TappedDelay) for m in memories)

@@ -1,22 +1,21 @@
 """What training returns: one `Run`, or the `Runs` of a population."""
 
 import functools
-import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
 
-from jaxnn.checks import real_number, whole_number
-from jaxnn.networks.protocol import Network
-from jaxnn.numerics import Params, precision_of, same_structure
-from jaxnn.programs import jit_per_network
-from jaxnn.training.driver import drive
-from jaxnn.training.gradient import TrainerLike, as_trainer, without_branches
+from jaxnn._checks import real_number, whole_number
+from jaxnn._engine.driver import drive
+from jaxnn._engine.population import Population
+from jaxnn._engine.stored_keys import restore_keys
+from jaxnn._engine.variants import per_member
+from jaxnn._numerics import Params, precision_of, same_structure
+from jaxnn._progress import until_ctrl_c
+from jaxnn.trainers.gradient import TrainerLike, as_trainer
 from jaxnn.training.loop import NEVER
-from jaxnn.training.population import Population, stack_trainers
 from jaxnn.training.status import Status
-from jaxnn.training.stored_keys import restore_keys
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,24 +24,15 @@ if TYPE_CHECKING:
 class _Result:
     def __init__(self, population: Population, labels: dict[str, np.ndarray]) -> None:
         self._population, self._labels = population, labels
-        self.interrupted = False
-        """Whether Ctrl-C was pressed during training."""
-
-    @classmethod
-    def _train(cls, population: Population, labels: dict[str, np.ndarray], progress: bool) -> Self:
-        interrupted = drive(population, progress)
-        result = cls(population, labels)
-        result.interrupted = interrupted
-        return result
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the cached views: JAX arrays may come back in another precision."""
-        return {name: vars(self)[name] for name in ("_population", "_labels", "interrupted")}
+        return {name: vars(self)[name] for name in ("_population", "_labels")}
 
-    def _announced(self) -> Self:
-        if self.interrupted:
-            warnings.warn("Training was interrupted. The result holds what was done.", stacklevel=3)
-        return self
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C cut training short."""
+        return bool((self._population.state.status == Status.INTERRUPTED.code).any())
 
     def _view(self, values: Any) -> Any:
         """Arrays with a member axis, as this kind of result shows them.
@@ -54,9 +44,8 @@ class _Result:
     @functools.cached_property
     def params(self) -> Params:
         """The trained parameters; with validation, those of the best epoch."""
-        problem = self._population.job.problem
-        with precision_of(problem.x):
-            return _on_device(problem.net, self._view(self._population.state.kept))
+        with precision_of(self._population.job.problem.x):
+            return jax.device_put(self._view(self._population.state.kept))
 
     @functools.cached_property
     def last_params(self) -> Params:
@@ -134,17 +123,20 @@ class _Result:
             job = job.replace(goal=real_number("goal", goal))
             reopened.append(Status.GOAL)
         if trainer is not None:
-            trainers = stack_trainers([as_trainer(trainer)], np.zeros(len(population), int), job)
-            if not same_structure(*map(without_branches, (trainers, population.trainers))):
+            trainer = as_trainer(trainer)
+            if not same_structure(trainer, population.trainers.variants[0]):
                 raise ValueError(
                     "trainer may differ from the first one only in its numbers. For another "
                     "kind, call train again with these params."
                 )
-            population.trainers = trainers
-            labels = labels | {k: v for k, v in trainers.settings().items() if k in labels}
+            trainer.check(job.problem, job.rows_per_step)
+            population.trainers = per_member(trainer, len(population))
+            swept = {name: value for name, value in trainer.settings().items() if name in labels}
+            labels = labels | {name: np.full(len(population), v) for name, v in swept.items()}
         population.reopen(job, reopened)
         with precision_of(job.problem.x):
-            return self._train(population, labels, progress)._announced()
+            until_ctrl_c(drive(population, (), progress), "Training")
+        return type(self)(population, labels)
 
 
 class Run(_Result):
@@ -175,7 +167,7 @@ class Runs(_Result):
         return len(self._population)
 
     def __getitem__(self, member: int) -> Run:
-        rows = [range(len(self))[member]]
+        rows = np.array([range(len(self))[member]])
         labels = {name: values[rows] for name, values in self._labels.items()}
         return Run(self._population.select(rows), labels)
 
@@ -205,18 +197,6 @@ class Runs(_Result):
             f"{len(self):,} runs, median loss {np.median(np.nan_to_num(self.loss, nan=np.inf)):.4g}"
             f". Stopped by: {', '.join(f'{status} {count:,}' for status, count in ends)}."
         )
-
-
-def train_further(runs: Runs, limit: int) -> Runs:
-    """`resume` up to a new epoch limit, using up `runs`, and without announcing Ctrl-C."""
-    population = runs._population
-    population.reopen(population.job.replace(epochs=limit), [Status.EPOCH_LIMIT])
-    return Runs._train(population, runs._labels, progress=False)
-
-
-@jit_per_network
-def _on_device(net: Network, params: Params) -> Params:
-    return params  # For a few small arrays, several times as quick as `jax.device_put`.
 
 
 def check_patience(patience: int | None, validation: Any) -> int:

@@ -1,17 +1,20 @@
 """The protocol that every trainer follows."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import jax
 from jax import Array
 
-from jaxnn.checks import choose, real_number
-from jaxnn.networks.protocol import Network, parameter_shapes
-from jaxnn.numerics import Params
-from jaxnn.records import Record
+from jaxnn._checks import choose, real_setting
+from jaxnn._numerics import Params
+from jaxnn._struct import Struct
+from jaxnn.networks.network import Network
 from jaxnn.training.problem import Problem
 from jaxnn.transfer import Transfer
+
+TrainerState: TypeAlias = Any
+"""A pytree of arrays: what a trainer remembers from step to step."""
 
 
 class Step(NamedTuple):
@@ -25,15 +28,16 @@ class Step(NamedTuple):
     """
 
     params: Params
-    state: Any
+    state: TrainerState
     loss: Array
     converged: Array | bool = False
 
 
-class Trainer(Record):
+class Trainer(Struct):
     """A way to improve parameters. Subclasses write `step`, and `init` if they keep a state.
 
-    Its numbers are pytree leaves, so they can be swept, and changing one compiles nothing.
+    Its numbers are pytree leaves, so they can be swept, and changing one compiles nothing. If
+    `step` needs a plain value, to branch on it for instance, each value is compiled.
     """
 
     full_batch: ClassVar[bool] = False
@@ -44,43 +48,30 @@ class Trainer(Record):
         """A short label for reports."""
         return type(self).__name__
 
-    def init(self, params: Params, problem: Problem) -> Any:
+    def init(self, params: Params, problem: Problem) -> TrainerState:
         """The trainer's starting state."""
         return ()
 
-    def step(self, params: Params, state: Any, batch: Problem) -> Step:
+    def step(self, params: Params, state: TrainerState, batch: Problem) -> Step:
         """One update from one batch."""
         raise NotImplementedError(f"{type(self).__name__} must define step(params, state, batch).")
 
     def check(self, problem: Problem, batch_size: int) -> None:
         """Refuse, before anything compiles, a problem that this trainer cannot handle."""
 
-    def report(self, params: Params, state: Any, problem: Problem) -> dict[str, Array]:
+    def report(self, params: Params, state: TrainerState, problem: Problem) -> dict[str, Array]:
         """Numbers about a finished run, for `run.details` and `runs.to_frame()`."""
         return {}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, float]:
         """The numbers that can be swept, by name."""
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if not f.metadata}
 
     def with_settings(self, **values: float) -> Self:
         """A copy with other values for some of its `settings`."""
-        return dataclasses.replace(self, **self._checked(values))
-
-    def demands(self, problem: Problem, batch_size: int) -> tuple[int, int]:
-        """Roughly the numbers in use during a step, and its multiply-adds for each sample.
-
-        The driver sizes its tiles and its chunks of epochs by them.
-        """
-        net, weights = problem.net, problem.net.parameter_count
-        shapes = [leaf.shape for leaf in jax.tree.leaves(parameter_shapes(net))]
-        signals = net.in_size + sum(shape[0] for shape in shapes if shape) // 2 + 1
-        return batch_size * problem.ticks * signals + weights, 3 * weights
-
-    def _checked(self, values: dict[str, float]) -> dict[str, float]:
         for name in values:
             choose(f"setting of {type(self).__name__}", name, self.settings())
-        return {name: real_number(name, value) for name, value in values.items()}
+        return self.replace(**{name: real_setting(name, value) for name, value in values.items()})
 
 
 def refuse_hard_limits(net: Network) -> None:

@@ -15,11 +15,11 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
+from jaxnn._engine.tiles import Tiling
 from jaxnn.comparison import study
 from jaxnn.comparison.fingerprint import _digest, fingerprint
 from jaxnn.comparison.folder import Folder
-from jaxnn.networks import protocol
-from jaxnn.training.tiles import Tiling
+from jaxnn.networks import network as protocol
 
 SAVED = Path(__file__).parent / "saved_study"
 
@@ -43,8 +43,8 @@ def test_after_a_kill_the_same_call_trains_only_the_rest(
     (folder / "setting0-split4-seed0.npz").rename(folder / ".half-written.unfinished")
     assert "Unfinished: 4 of 6 splits" in str(jaxnn.load_study(folder))
 
-    calls, train = [], study.train_population
-    monkeypatch.setattr(study, "train_population", lambda *a: calls.append(a) or train(*a))
+    calls, train = [], study.train_members
+    monkeypatch.setattr(study, "train_members", lambda *a, **k: calls.append(a) or train(*a, **k))
     resumed = compare(checkpoint=folder, margin=3)
     assert len(calls) == 2
     assert resumed.margin == 3

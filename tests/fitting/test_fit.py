@@ -15,7 +15,7 @@ from jaxnn.fitting import cross_training, stacking
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.folds import copy_groups, held_out_rows
 from jaxnn.fitting.stacking import calibrated_loss, regression_weights
-from jaxnn.training.results import train_further
+from jaxnn.training._members import train_members
 
 NOISE = 0.1
 
@@ -173,12 +173,13 @@ def test_wide_or_long_data_gets_a_first_order_trainer(rows, inputs):
 
 @pytest.mark.parametrize("interrupt", [False, True])
 def test_a_fit_that_overfits_goes_back_to_its_best_checkpoint(monkeypatch, interrupt):
-    def train_until_pressed(runs, limit):
-        if interrupt and limit == 1000:
-            raise KeyboardInterrupt
-        return train_further(runs, limit)
+    def train_until_pressed(*arguments, **options):
+        for runs in train_members(*arguments, **options):
+            if interrupt and runs.epochs.max() == 1000:
+                raise KeyboardInterrupt
+            yield runs
 
-    monkeypatch.setattr(cross_training, "train_further", train_until_pressed)
+    monkeypatch.setattr(cross_training, "train_members", train_until_pressed)
     x, noise = np.split(np.random.default_rng(0).normal(size=(600, 6)), [5], axis=1)
     options = {"net": jaxnn.mlp([5, 32, 1]), "trainer": optax.adam(0.01), "epochs": 1000}
     with pytest.warns(UserWarning, match="interrupted") if interrupt else contextlib.nullcontext():
@@ -193,11 +194,12 @@ def test_second_order_steps_end_when_they_overfit_unless_the_caller_sets_the_epo
 ):
     limits = []
 
-    def counting(runs, limit):
-        limits.append(limit)
-        return train_further(runs, limit)
+    def counting(*arguments, **options):
+        for runs in train_members(*arguments, **options):
+            limits.append(runs.epochs.max())
+            yield runs
 
-    monkeypatch.setattr(cross_training, "train_further", counting)
+    monkeypatch.setattr(cross_training, "train_members", counting)
     noise = np.random.default_rng(0).normal(size=400)
     jaxnn.fit_regressor(X, noise, net=jaxnn.mlp([6, 10, 10, 1]), epochs=epochs)
     assert 30 < limits[-1] <= 120
@@ -205,14 +207,14 @@ def test_second_order_steps_end_when_they_overfit_unless_the_caller_sets_the_epo
 
 
 def test_ctrl_c_between_two_kinds_of_network_keeps_the_finished_one(monkeypatch):
-    presses, train = iter([False, True]), cross_training.train_population
+    presses = iter([False, True])
 
-    def train_until_pressed(*arguments):
+    def train_until_pressed(*arguments, **options):
         if next(presses):
             raise KeyboardInterrupt
-        return train(*arguments)
+        return train_members(*arguments, **options)
 
-    monkeypatch.setattr(cross_training, "train_population", train_until_pressed)
+    monkeypatch.setattr(cross_training, "train_members", train_until_pressed)
     with pytest.warns(UserWarning, match="interrupted"):
         model = jaxnn.fit_regressor(X, Y)
     assert "100%  6-1 purelin" in repr(model)

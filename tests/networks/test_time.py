@@ -6,7 +6,7 @@ from scipy import signal
 
 import jaxnn
 from jaxnn import Dense, Gain, delay, feedback, integrator, parallel, series
-from jaxnn.networks.simulators import median
+from jaxnn._engine.kernels import median
 
 RANDOM = np.random.default_rng(0)
 U = RANDOM.normal(size=(12, 1)).astype("f")

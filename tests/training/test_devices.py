@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import jaxnn
-from jaxnn import devices, numerics, programs, training
-from jaxnn.training.calls import make_job
-from jaxnn.training.tiles import _GPU_OPTIONS, Tiling
+from jaxnn import training
+from jaxnn._engine import devices, kernels, programs, tiles
+from jaxnn._engine.tiles import _GPU_OPTIONS, Tiling
+from jaxnn.training.train import make_job
 
 SCRIPT = """
 import json, sys, time, jax
@@ -23,7 +24,7 @@ if cluster:
     jax.distributed.initialize(f"127.0.0.1:{cluster[0]}", 2, int(cluster[1]),
                                coordinator_bind_address=f"127.0.0.1:{cluster[0]}")
 import jaxnn
-jaxnn.progress.QUIET_SECONDS = 0
+jaxnn._progress.QUIET_SECONDS = 0
 x, y = jaxnn.tasks.sine(60, noise=0.1)
 net = jaxnn.mlp([1, 2, 1])
 runs = jaxnn.train_many(net, x, y, seeds=7, epochs=600, goal=0.1)
@@ -91,14 +92,14 @@ class Accelerator:
 
 
 def test_a_gpus_small_products_and_compiler_options_work(monkeypatch):
-    monkeypatch.setattr(numerics, "local_devices", lambda: (Accelerator(),))
+    monkeypatch.setattr(kernels, "local_devices", lambda: (Accelerator(),))
     a, b = np.split(np.random.default_rng(0).normal(size=(90, 5)).astype(np.float32), [3])
-    multiply = jax.jit(lambda a, b: numerics.product(a, b), compiler_options=_GPU_OPTIONS)
+    multiply = jax.jit(lambda a, b: kernels.product(a, b), compiler_options=_GPU_OPTIONS)
     np.testing.assert_allclose(multiply(a, b.T), a @ b.T, atol=1e-5)
 
 
 def test_tiles_follow_an_accelerators_memory(monkeypatch):
-    monkeypatch.setattr(jaxnn.training.tiles, "local_devices", lambda: (Accelerator(),))
+    monkeypatch.setattr(tiles, "local_devices", lambda: (Accelerator(),))
     assert Tiling.plan(5000, 1000).size == 5000
     assert 2**33 / 1000 < Tiling.plan(10**7, 1000).size * 1000 * 4 < 2**33 / 10
     assert Tiling.plan(10**7, 10, in_passing=10**6).size * 10**6 * 4 < 2**33 / 1.5
@@ -106,7 +107,7 @@ def test_tiles_follow_an_accelerators_memory(monkeypatch):
 
 @pytest.mark.parametrize("members", [2, 10, 14, 22, 100])
 def test_a_few_large_members_leave_hardly_any_place_empty(monkeypatch, members):
-    monkeypatch.setattr(jaxnn.training.tiles, "_cores", lambda: 2)
+    monkeypatch.setattr(tiles, "_cores", lambda: 2)
     with jax.default_device("cpu"):
         size = Tiling.plan(members, 50_000).size
     assert size <= 5
@@ -178,7 +179,7 @@ def test_forward_passes_and_scans_lower_for_cuda_and_tpu(net):
 @pytest.mark.parametrize(
     ("trainer", "net", "loss", "batch_size"),
     [
-        (jaxnn.training.gradient.as_trainer(None), jaxnn.mlp([2, 9, 1]), "mse", 32),
+        (jaxnn.trainers.gradient.as_trainer(None), jaxnn.mlp([2, 9, 1]), "mse", 32),
         (jaxnn.PerceptronRule(), jaxnn.Dense(2, 1, "hardlim"), "mse", None),
         (jaxnn.LevenbergMarquardt(), jaxnn.narx([2, 9, 1]), "mse", None),
         (jaxnn.LevenbergMarquardt(), GRAPH, "mse", None),
@@ -240,8 +241,8 @@ def test_training_with_a_gpus_small_products_gives_the_same(monkeypatch, name):
     compute, tolerance = ON_BOTH[name]
     with jax.default_device("cpu"):
         expected = compute()
-        monkeypatch.setattr(numerics, "local_devices", lambda: (Accelerator(),))
-        monkeypatch.setattr(training.tiles, "program", programs.program.__wrapped__)  # Uncached.
+        monkeypatch.setattr(kernels, "local_devices", lambda: (Accelerator(),))
+        monkeypatch.setattr(tiles, "program", programs.program.__wrapped__)  # Uncached.
         found = compute()
     assert (found != expected).any()  # Other rounding shows that the other products ran.
     assert np.median(np.abs(found / expected - 1)) < tolerance

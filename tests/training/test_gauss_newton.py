@@ -1,7 +1,8 @@
-"""Each of the three routes to the Gauss-Newton matrix, against JᵀHJ from `jacfwd` and `hessian`."""
+"""The plain normal equations against automatic differentiation, and fast routes against them."""
 
 from dataclasses import dataclass
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,9 +11,10 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import jaxnn
+from jaxnn._engine.gauss_newton import normal_equations
+from jaxnn._engine.through_time import sensitive_size
+from jaxnn.trainers._normal_equations import plain_normal_equations
 from jaxnn.training.data import make_problem
-from jaxnn.training.second_order.gauss_newton import quadratic_model
-from jaxnn.training.second_order.sensitivity import sensitive_size
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -51,7 +53,7 @@ def log_cosh(a, t):
     ],
     ids=["mlp", "softmax", "logistic", "cascade", "own", "narx", "open", "elman", "integrator"],
 )
-def test_the_quadratic_model_matches_automatic_differentiation(net, loss, lengths):
+def test_the_normal_equations_match_automatic_differentiation(net, loss, lengths):
     random = np.random.default_rng(0)
 
     def draw(rows):
@@ -71,9 +73,13 @@ def test_the_quadratic_model_matches_automatic_differentiation(net, loss, length
         cost, gradient = jax.value_and_grad(lambda w: problem.cost(unravel(w)))(w)
         return cost, gradient, jnp.tensordot(jacobian, curved, [list(range(outputs.ndim))] * 2)
 
-    found = jax.jit(lambda w: quadratic_model(problem, unravel(w)))(w)
-    for ours, expected in zip(found, reference(w), strict=True):
-        np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-12)
+    total = np.sum(lengths) * {"mse": net.out_size, "quadratic": 2}.get(loss, 1)
+    plain, fast = (
+        jax.jit(route)(problem, unravel(w)) for route in (plain_normal_equations, normal_equations)
+    )
+    for term, expected, factor in zip(plain, reference(w), (1, 0.5, 0.5), strict=True):
+        np.testing.assert_allclose(term / total, factor * expected, rtol=1e-9, atol=1e-12)
+    chex.assert_trees_all_close(fast, plain, rtol=1e-9, atol=1e-10)
 
 
 def test_only_states_that_depend_on_the_parameters_get_a_sensitivity():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from jaxnn.training.order import order_seed, shuffled
+from jaxnn._engine.shuffle import order_seed, shuffled
 
 
 def orders(rows, epochs, key=0):

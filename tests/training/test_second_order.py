@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 import jaxnn
 from benchmarks import nist
-from jaxnn.training.calls import make_job
 from jaxnn.training.loop import one_epoch, start
+from jaxnn.training.train import make_job
 
 LM, BR = jaxnn.LevenbergMarquardt, jaxnn.BayesianRegularization
 random = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn.training import tiles
+from jaxnn._engine import tiles
 
 NET, (X, Y) = jaxnn.mlp([1, 2, 1]), jaxnn.tasks.sine(12)
 OPTIONS = {"epochs": 2, "batch_size": 5}

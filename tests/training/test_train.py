@@ -11,7 +11,7 @@ import pytest
 
 import jaxnn
 from jaxnn import training
-from jaxnn.training import driver, tiles
+from jaxnn._engine import driver, tiles
 
 NET = jaxnn.mlp([3, 5, 1])
 random = np.random.default_rng(0)
@@ -139,7 +139,7 @@ def test_ctrl_c_keeps_what_was_done(monkeypatch, ctrl_c):
 
 
 def test_long_work_shows_a_progress_bar(monkeypatch, capsys):
-    monkeypatch.setattr(jaxnn.progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(jaxnn._progress, "QUIET_SECONDS", 0)
     jaxnn.train(NET, START, X, Y, epochs=30, progress=False)
     assert not capsys.readouterr().err
     jaxnn.train(NET, START, X, Y, epochs=30)

@@ -9,8 +9,8 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn.training import driver, tiles
-from jaxnn.training.population import Population
+from jaxnn._engine import driver, tiles
+from jaxnn._engine.population import Population
 
 NET = jaxnn.mlp([2, 4, 1])
 X, Y = jaxnn.tasks.circles(50)

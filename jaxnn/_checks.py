@@ -1,0 +1,154 @@
+"""Checks of the caller's arguments. Each error names the argument, the place and the cure."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+T = TypeVar("T")
+
+
+def choose(what: str, name: Any, choices: Mapping[str, T]) -> T:
+    """Look `name` up, listing the choices if it is not among them."""
+    if not isinstance(name, str) or name not in choices:
+        raise ValueError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
+    return choices[name]
+
+
+def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+    """`value` as an int of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+    return int(value)
+
+
+def real_number(name: str, value: Any) -> float:
+    """`value` as a finite float."""
+    scalar = value.item() if getattr(value, "shape", None) == () else value
+    if isinstance(scalar, bool) or not isinstance(scalar, Real) or not math.isfinite(scalar):
+        raise ValueError(f"{name} must be a finite number, got {value!r}.")
+    return float(scalar)
+
+
+def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
+    """`value` as a finite float above zero, or at zero too with `or_zero`."""
+    number = real_number(name, value)
+    if number < 0 or (number == 0 and not or_zero):
+        wanted = "zero or positive" if or_zero else "positive"
+        raise ValueError(f"{name} must be {wanted}, got {value!r}.")
+    return number
+
+
+def real_setting(name: str, value: Any) -> float:
+    """`real_number` for a pytree's leaf. Under `jit` or `vmap` its value cannot be checked."""
+    return value if _is_traced_number(value) else real_number(name, value)
+
+
+def positive_setting(name: str, value: Any, *, or_zero: bool = False) -> float:
+    """`positive_number` for a pytree's leaf."""
+    return value if _is_traced_number(value) else positive_number(name, value, or_zero=or_zero)
+
+
+def _is_traced_number(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer) and value.shape == ()
+
+
+def column_names(data: Any) -> list[Any] | None:
+    """The columns of a data frame; None for anything else."""
+    return list(data.columns) if hasattr(data, "columns") else None
+
+
+def match_columns(name: str, data: Any, expected: list[Any] | None) -> Any:
+    """Put a data frame's columns in the `expected` order. Other data is taken by position."""
+    found = column_names(data)
+    if found is None or expected is None or found == expected:
+        return data
+    if missing := [column for column in expected if column not in found]:
+        raise ValueError(
+            f"{name} lacks the columns {missing}; it has {found}. Rename them, or pass an array "
+            "to match columns by position."
+        )
+    return data[expected]
+
+
+def require_aligned(x_name: str, x: Any, y_name: str, y: Any) -> None:
+    """Rows are paired by position, so refuse pandas objects whose indexes pair them otherwise."""
+    if (
+        not (hasattr(x, "iloc") and hasattr(y, "iloc"))
+        or len(x) != len(y)
+        or x.index.equals(y.index)
+    ):
+        return
+    first, second = x.index, y.index
+    reordered = first.isin(second).all() and second.isin(first).all()
+    # An index that only counts the rows says nothing, unless the other holds the same labels.
+    counting = any(np.array_equal(index, range(len(x))) for index in (first, second))
+    if reordered or (not counting and first.isin(second).any()):
+        row = int(np.argmax(np.asarray(first, object) != np.asarray(second, object)))
+        raise ValueError(
+            f"Row {row} has the index {first[row]} in {x_name} but {second[row]} in {y_name}. "
+            f"Align them with {y_name}.loc[{x_name}.index], or pass {y_name}.to_numpy() to pair "
+            "them by position."
+        )
+
+
+def finite_array(name: str, data: Any) -> np.ndarray:
+    """`data` as a non-empty floating array, in which every value is finite."""
+    if hasattr(data, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray() instead.")
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} differ in length. Make them all alike.") from error
+    if values.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {values.shape}. Pass at least one row.")
+    if np.ma.is_masked(data):
+        values = np.where(data.mask, np.nan, values)
+
+    def refuse(bad: np.ndarray, cure: str) -> ValueError:
+        index = np.unravel_index(np.argmax(bad), values.shape)
+        others = f" and in {bad.sum() - 1} more places" if bad.sum() > 1 else ""
+        value = values[index]
+        shown = repr(str(value)) if isinstance(value, str) else value
+        return ValueError(f"{name} holds {shown} at {_place(index, data)}{others}. {cure}")
+
+    if values.dtype.kind not in "biuf":
+        numeric = np.vectorize(lambda value: isinstance(value, Real | np.bool_))(values)
+        if values.dtype.kind != "O" or not numeric.all():
+            raise refuse(~numeric, "Convert it to real numbers, or drop it.")
+    if values.dtype.kind != "f":
+        values = values.astype(np.float64)
+    if not np.isfinite(values).all():
+        raise refuse(~np.isfinite(values), "Drop or fill in missing and infinite values.")
+    return values
+
+
+def _place(index: tuple[Any, ...], data: Any) -> str:
+    place = [int(i) for i in index]
+    if names := column_names(data):
+        return f"row {place[0]}, column {names[place[1]]!r}"
+    axes = {1: ["row"], 2: ["row", "column"], 3: ["record", "step", "column"]}.get(len(place))
+    if axes is None:
+        return f"index {tuple(place)}"
+    return ", ".join(f"{axis} {i}" for axis, i in zip(axes, place, strict=True))
+
+
+def narrowed(name: str, values: np.ndarray, dtype: Any) -> np.ndarray:
+    """`values` as `dtype`, unless rounding would blur a column, as it does with timestamps."""
+    if values.dtype.itemsize > np.dtype(dtype).itemsize and values.size:
+        table = values.reshape(-1, values.shape[-1])
+        low, high = table.min(axis=0), table.max(axis=0)
+        size, spread = np.maximum(-low, high), high - low
+        varies = spread > 16 * np.finfo(values.dtype).eps * size
+        blurred = varies & (spread < 100 * np.finfo(dtype).eps * size)
+        if (lost := blurred | (size > np.finfo(dtype).max)).any():
+            column = int(np.argmax(lost))
+            raise ValueError(
+                f"Column {column} of {name} runs from {float(low[column])} to "
+                f"{float(high[column])}, which {np.dtype(dtype)} cannot resolve. Subtract its "
+                "mean and divide by its standard deviation first."
+            )
+    return values.astype(dtype, copy=False)

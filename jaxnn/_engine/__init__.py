@@ -1,0 +1,1 @@
+"""All tuning: faster routes to what the rest defines, and the running of populations."""

@@ -1,0 +1,106 @@
+"""The one compiled program of a training call: a chunk of epochs for a tile of members.
+
+It also starts the members that are new and assesses those that stop, because for a small network
+a second call would cost more than its arithmetic.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxnn._engine.programs import program
+from jaxnn._engine.stored_keys import store_keys, vmap_changes_draws
+from jaxnn._engine.variants import OwnLeaves, with_own_leaves
+from jaxnn._numerics import Params
+from jaxnn.training import loop
+from jaxnn.training.loop import Job, LoopState
+from jaxnn.training.status import Status
+from jaxnn.training.trainer import Trainer
+
+LONGEST_CHUNK = 512  # Epochs. The history buffer has this length, whatever the epoch limit.
+
+T = TypeVar("T")
+
+
+class Chunk(NamedTuple):
+    """Every array has a leading member axis.
+
+    Attributes:
+        details: For members that have stopped, the "loss" at the parameters that they keep, and
+            their trainer's report.
+    """
+
+    state: LoopState
+    history: dict[str, Array]
+    details: dict[str, Array]
+
+
+def advance_tile(shared: tuple[Job, Array], tile: tuple[OwnLeaves, Trainer, LoopState]) -> Chunk:
+    """`loop.advance` for a tile, with a run-time length, and an exit once all have stopped."""
+    (job, epochs), (own_data, trainers, states) = shared, tile
+
+    def each(function: Callable[[Job, Trainer, LoopState], T]) -> Callable[[LoopState], T]:
+        def one(own: OwnLeaves, trainer: Trainer, state: LoopState) -> T:
+            problem, validation = with_own_leaves((job.problem, job.validation), own)
+            return function(job.replace(problem=problem, validation=validation), trainer, state)
+
+        in_turn = vmap_changes_draws(states)
+        return lambda states: each_member(one, own_data, trainers, states, in_turn=in_turn)
+
+    def unfinished(carry: Any) -> Array:
+        index, states, _ = carry
+        return (index < epochs) & states.running.any()
+
+    def body(carry: Any) -> Any:
+        index, states, history = carry
+        states, losses = each(loop.one_epoch)(states)
+        return index + 1, states, {k: history[k].at[index].set(v) for k, v in losses.items()}
+
+    states = lax.cond(jnp.any(states.epoch == 0), each(_start_if_new), lambda same: same, states)
+    blank = jnp.full((LONGEST_CHUNK, len(states.epoch)), jnp.nan, job.problem.x.dtype)
+    history = dict.fromkeys(job.history_names, blank)
+    _, states, history = lax.while_loop(unfinished, body, (0, states, history))
+
+    assess = jax.jit(each(_assess))  # Traced once, for its shapes and for the branch.
+    unknown = jax.tree.map(jnp.zeros_like, jax.eval_shape(assess, states))
+    details = lax.cond(states.running.all() & (epochs > 0), lambda _: unknown, assess, states)
+    return Chunk(states, {name: values.T for name, values in history.items()}, details)
+
+
+def new_states(job: Job, params: Params, order_seeds: np.ndarray, trainers: Trainer) -> LoopState:
+    """States at epoch 0, whose other entries `advance_tile` will fill in."""
+    first = job, *jax.tree.map(lambda leaf: leaf[0], (trainers, params))
+    shapes = program(_starter, jax.tree.structure(first)).eval_shape(*first)
+    count = len(order_seeds)
+    blank = jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape), leaf.dtype), shapes)
+    blank.status[:] = Status.RUNNING.code
+    return blank._replace(params=params, order_seed=order_seeds)
+
+
+def _starter(structure: Any) -> Any:
+    return jax.jit(lambda job, trainer, params: store_keys(loop.start(job, trainer, params)))
+
+
+def each_member(function: Callable[..., T], *members: Any, in_turn: bool = False) -> T:
+    """`function(*member)` for each member of a tile: all at once, unless they must go `in_turn`."""
+    if in_turn:
+        return lax.map(lambda member: function(*member), members)
+    if len(jax.tree.leaves(members)[0]) > 1:
+        return jax.vmap(function)(*members)
+    # Without vmap, a lone member keeps its real branches and loops.
+    alone = function(*jax.tree.map(lambda leaf: leaf[0], members))
+    return jax.tree.map(lambda leaf: leaf[None], alone)
+
+
+def _start_if_new(job: Job, trainer: Trainer, state: LoopState) -> LoopState:
+    started = loop.start(job, trainer, state.params)._replace(order_seed=state.order_seed)
+    return loop.where(state.running & (state.epoch == 0), started, state)
+
+
+def _assess(job: Job, trainer: Trainer, state: LoopState) -> dict[str, Array]:
+    report = trainer.report(state.kept, (state.best or state).trainer_state, job.problem)
+    return {"loss": job.problem.evaluate(state.kept), **report}

@@ -1,0 +1,45 @@
+"""Compiled programs, of which only the most recently used are kept.
+
+JAX keeps thousands for as long as their function lives, at megabytes each. So each gets a
+function of its own, and dropping that frees the program.
+"""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import jax
+
+from jaxnn._numerics import ceil_div
+
+MOST_PROGRAMS = 192
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@functools.lru_cache(maxsize=MOST_PROGRAMS)
+def program(build: Callable[..., Any], *identity: Hashable) -> Any:
+    """`build(*identity)`, a jitted function that nothing else holds on to."""
+    return build(*identity)
+
+
+def jit_per_network(
+    function: Callable[Concatenate[Any, Arguments], Result],
+) -> Callable[Concatenate[Any, Arguments], Result]:
+    """Like `jax.jit(function, static_argnums=0)`."""
+
+    def build(net: Any) -> Any:
+        return jax.jit(functools.partial(function, net))
+
+    @functools.wraps(function)
+    def call(net: Any, /, *arguments: Any) -> Result:
+        return program(build, net)(*arguments)
+
+    return call  # type: ignore[return-value]
+
+
+def round_up(size: int, bits: int = 3) -> int:
+    """To a few significant bits, so that work of similar size shares one compiled program."""
+    unit = 1 << max(0, size.bit_length() - bits)
+    return ceil_div(size, unit) * unit

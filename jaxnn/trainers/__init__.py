@@ -1,0 +1,1 @@
+"""The learning rules, each under its equation."""

@@ -1,1 +1,0 @@
-"""Levenberg-Marquardt and Bayesian regularization, and the Gauss-Newton matrix under them."""
