@@ -34,7 +34,7 @@ nav:
       - onnx.md
   - Evidence:
       - which-range.md
-      - calibration.md
+      - results.md
       - performance.md
       - data.md
   - Reference:
