@@ -23,21 +23,23 @@ validation:
 nav:
   - index.md
   - tutorial.md
+  - equations.md
   - Guides:
       - networks.md
       - training.md
       - initializers.md
       - comparing.md
+      - which-range.md
       - fitting.md
       - identification.md
       - matlab.md
       - onnx.md
-  - Evidence:
-      - which-range.md
-      - results.md
       - performance.md
+  - Evidence:
+      - results.md
       - data.md
   - Reference:
+      - glossary.md
       - architecture.md
       - file-format.md
       - api.md
