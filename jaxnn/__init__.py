@@ -5,17 +5,20 @@ from types import ModuleType
 
 from jaxnn import initializers, losses, properties, tasks, training, transfer
 from jaxnn._engine import forward as _  # noqa: F401  Registers the fast routes.
+from jaxnn._struct import STATIC
 from jaxnn.comparison.calls import compare_initializers, load_study, sweep_scale
 from jaxnn.comparison.data import Dataset
 from jaxnn.comparison.report import Report
 from jaxnn.fitting.calls import fit_classifier, fit_regressor
 from jaxnn.identification.calls import fit_dynamics
+from jaxnn.losses import Loss
 from jaxnn.models.classifier import Classifier
 from jaxnn.models.combining import combine, neuron
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
 from jaxnn.models.regressor import Regressor
 from jaxnn.models.simulator import DivergenceError
+from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.diagrams import (
     delay,
     feedback,
@@ -25,9 +28,11 @@ from jaxnn.networks.diagrams import (
     side_by_side,
     tapped_delay,
 )
+from jaxnn.networks.dynamics import Integrator, TappedDelay
+from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
-from jaxnn.networks.network import Network
+from jaxnn.networks.network import Block, Network
 from jaxnn.networks.radial import Radial
 from jaxnn.networks.recipes import mlp, perceptron, rbf
 from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
@@ -41,20 +46,30 @@ from jaxnn.trainers.levenberg_marquardt import LevenbergMarquardt
 from jaxnn.trainers.perceptron import PerceptronRule
 from jaxnn.training.results import Run, Runs
 from jaxnn.training.train import train, train_many
+from jaxnn.training.trainer import Trainer
+from jaxnn.transfer import Transfer
 
 __version__ = "0.4.0"
 
 __all__ = [
+    "STATIC",
     "Activation",
     "BayesianRegularization",
+    "Block",
+    "Branch",
+    "Chain",
     "Classifier",
     "Dataset",
     "Dense",
     "DivergenceError",
     "DynamicModel",
+    "Ensemble",
+    "Feedback",
     "Gain",
     "Graph",
+    "Integrator",
     "LevenbergMarquardt",
+    "Loss",
     "Model",
     "Network",
     "Optax",
@@ -65,6 +80,9 @@ __all__ = [
     "Run",
     "Runs",
     "Select",
+    "TappedDelay",
+    "Trainer",
+    "Transfer",
     "check_initializer",
     "check_initializers",
     "combine",

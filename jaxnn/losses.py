@@ -2,12 +2,10 @@
 
 Called on many examples, with the outputs on the last axis, a loss gives their mean:
 
->>> from jaxnn import losses
->>> print(losses.quadratic([[1, 2], [0, 0]], [[1, 0], [0, 0]]))
+>>> print(jaxnn.losses.quadratic([[1, 2], [0, 0]], [[1, 0], [0, 0]]))
 1.0
 """
 
-import functools
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
@@ -44,8 +42,7 @@ class Loss:
             By default it comes from automatic differentiation.
 
     Examples:
-        >>> import jax.numpy as jnp
-        >>> absolute = Loss("absolute", lambda a, t: jnp.sum(jnp.abs(t - a)), likelihood=True)
+        >>> absolute = jaxnn.Loss("absolute", lambda a, t: jnp.sum(jnp.abs(t - a)), likelihood=True)
         >>> print(absolute([[1, 2]], [[0, 0]]))
         3.0
     """
@@ -105,8 +102,8 @@ def _loss(**properties: Any) -> Callable[[Callable[[Array, Array], Array]], Loss
     return lambda function: Loss(function.__name__, function, **properties)
 
 
-def _squares_root(scale: Callable[[int], float], a: Array, t: Array) -> Array:
-    return scale(len(a)) ** 0.5 * jnp.eye(len(a), dtype=a.dtype)
+def _identity(a: Array, t: Array) -> Array:
+    return jnp.eye(len(a), dtype=a.dtype)
 
 
 def _sigmoid_root(a: Array, t: Array) -> Array:
@@ -119,18 +116,18 @@ def _softmax_root(a: Array, t: Array) -> Array:
     if len(a) == 1:
         return _sigmoid_root(a, t)
     p = jax.nn.softmax(a)
-    return jnp.sqrt(p)[:, None] * (jnp.eye(len(a), dtype=a.dtype) - p[None])
+    return jnp.sqrt(p)[:, None] * (_identity(a, t) - p[None])
 
 
 @_loss(
-    to_squares=lambda size: size, curvature_root=functools.partial(_squares_root, lambda n: 2 / n)
+    to_squares=lambda size: size, curvature_root=lambda a, t: (2 / len(a)) ** 0.5 * _identity(a, t)
 )
 def mse(a: Array, t: Array) -> Array:
     """The mean of (t - a)² over the outputs."""
     return jnp.mean((t - a) ** 2)
 
 
-@_loss(to_squares=lambda size: 2, curvature_root=functools.partial(_squares_root, lambda n: 1))
+@_loss(to_squares=lambda size: 2, curvature_root=_identity)
 def quadratic(a: Array, t: Array) -> Array:
     """½‖t - a‖², the quadratic cost of Nielsen's *Neural Networks and Deep Learning*, chapter 1."""
     return jnp.sum((t - a) ** 2) / 2

@@ -4,14 +4,14 @@ from pathlib import Path
 import jax
 import pytest
 
-from jaxnn._engine import tiles
+from jaxnn._engine import compiler
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Several processes share a GPU.
 # The suite mostly waits for the compiler, which is much quicker with fewer optimizations.
 QUICK = "--xla_backend_optimization_level=1 --xla_gpu_autotune_level=0"
 os.environ["XLA_FLAGS"] = f"{QUICK} {os.environ.get('XLA_FLAGS', '')}"
-tiles._CPU_RUN_FAST["xla_backend_optimization_level"] = 3  # Training is compiled as for users.
+compiler.CPU_RUN_FAST["xla_backend_optimization_level"] = 3  # Training is compiled as for users.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"

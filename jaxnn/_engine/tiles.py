@@ -5,25 +5,22 @@ many small operations use one core. Tiles that fit the cache, run from a thread 
 avoid both. On an accelerator the tiles are large, and only keep the work within its memory.
 """
 
-import contextlib
-import functools
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxnn._engine import hosts
+from jaxnn._engine.compiler import OnTile, compile_tile, mesh_of, own_settings
 from jaxnn._engine.devices import chosen_device, local_devices
 from jaxnn._engine.programs import program, round_up
-from jaxnn._engine.stored_keys import restore_keys, store_keys
 from jaxnn._numerics import as_index, ceil_div, default_float, even_size
 
-_OnTile: TypeAlias = Callable[[Any, Any], Any]
 _Collect: TypeAlias = Callable[[np.ndarray, Any], None]
 
 _CPU_TILE_NUMBERS = 256_000  # In float32, about the size of a core's L2 cache.
@@ -33,24 +30,6 @@ _LARGE_TILE = 256  # Only an accelerator gets more members at once.
 _SMALL = 2**19
 _ASSUMED_MEMORY = 2**32  # Bytes, on a device that does not tell.
 _ROOM_IN_USE, _ROOM_IN_PASSING = 32, 2  # On an accelerator, for gradients and copies.
-
-
-# These hold for one program and change no global setting. Splitting sums into padded windows
-# of 32 would keep them from XLA's fast reduction kernels.
-_CPU_RUN_FAST = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": "tree_reduction_rewriter",
-}
-_CPU_COMPILE_FAST = {"xla_backend_optimization_level": 1}
-# Trying out kernels for each product would take most of the time of compiling.
-_GPU_OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
-
-
-@contextlib.contextmanager
-def _own_settings() -> Iterator[None]:
-    """The tiles have their own mesh, and NaN is their word for a run that has stopped."""
-    with jax.set_mesh(None), jax.debug_nans(False), jax.debug_infs(False):  # type: ignore[arg-type]
-        yield
 
 
 @dataclass(frozen=True)
@@ -98,37 +77,37 @@ class Tiling:
         alone = len(self.devices) == jax.process_count() == 1
         return alone and self.size == members > _LARGE_TILE
 
-    @_own_settings()
+    @own_settings()
     def share(self, tree: Any) -> Any:
         """Put what all members share on every device."""
         if len(self.devices) == 1:
             # A small array travels more quickly as an argument of each call.
             return jax.tree.map(lambda a: jax.device_put(a) if np.size(a) > _SMALL else a, tree)
-        return jax.device_put(tree, NamedSharding(_mesh(self.devices), PartitionSpec()))
+        return jax.device_put(tree, NamedSharding(mesh_of(self.devices), PartitionSpec()))
 
-    @_own_settings()
+    @own_settings()
     def run(
-        self, function: _OnTile, shared: Any, members: Any, rows: np.ndarray, collect: _Collect
+        self, function: OnTile, shared: Any, members: Any, picked: np.ndarray, collect: _Collect
     ) -> None:
-        """Call `function(shared, tile)` on tiles of the `rows` of `members`, a tree of arrays.
+        """Call `function(shared, tile)` on tiles of the `picked` among `members`, a tree of arrays.
 
-        `collect(rows, result)` receives the results. Whatever it records is whole: it runs in a
+        `collect(picked, result)` receives the results. Whatever it records is whole: it runs in a
         worker thread, which Ctrl-C never interrupts, or else it is repeated.
         """
-        if hosts.host_count(len(rows)) == 1:
-            self._run_here(function, shared, members, rows, collect)
+        if hosts.host_count(len(picked)) == 1:
+            self._run_here(function, shared, members, picked, collect)
             return
-        shares = hosts.shares(rows)
+        shares = hosts.shares(picked)
         own = jax.tree.map(lambda leaf: leaf[shares[jax.process_index()]], members)
         everything = hosts.gather(_joined(self._run_here, function, shared, own))
-        collect(rows, jax.tree.map(lambda leaf: leaf[: len(rows)], everything))
+        collect(picked, jax.tree.map(lambda leaf: leaf[: len(picked)], everything))
 
-    @_own_settings()
-    def call(self, function: _OnTile, shared: Any, members: Any) -> Any:
+    @own_settings()
+    def call(self, function: OnTile, shared: Any, members: Any) -> Any:
         """`function(shared, members)` for members that it `holds`, left on the device."""
         return self._program(function, shared, members)(shared, members)
 
-    def map(self, function: _OnTile, shared: Any, members: Any) -> Any:
+    def map(self, function: OnTile, shared: Any, members: Any) -> Any:
         """`function(shared, members)` as NumPy arrays, unless it `holds` the members."""
         if self.holds(_count(members)):
             return self.call(function, shared, members)
@@ -136,7 +115,7 @@ class Tiling:
         return _joined(self.run, function, self.share(shared), members)
 
     def _run_here(
-        self, function: _OnTile, shared: Any, members: Any, rows: np.ndarray, collect: _Collect
+        self, function: OnTile, shared: Any, members: Any, picked: np.ndarray, collect: _Collect
     ) -> None:
         compiled, x64 = self._program(function, shared, members), default_float() == np.float64
         chosen = chosen_device()
@@ -145,42 +124,43 @@ class Tiling:
             full = as_index(tile if len(tile) == self.size else np.resize(tile, self.size))
             return shared, jax.tree.map(lambda leaf: leaf[full], members)
 
-        def finish(tile: np.ndarray, result: Any = None) -> None:
-            if result is None:
-                with (
-                    _own_settings(),
-                    jax.enable_x64(x64),
-                    jax.default_device(chosen),
-                    jax.disable_jit(False),
-                ):
-                    result = compiled(*arguments(tile))
+        def finish(tile: np.ndarray, result: Any) -> None:
             if self.devices[0].platform != "cpu":
                 result = jax.device_get(result)  # Starts all the copies before it waits for one.
             collect(tile, jax.tree.map(lambda leaf: np.asarray(leaf)[: len(tile)], result))
 
-        first, *others = (rows[i : i + self.size] for i in range(0, len(rows), self.size))
-        if not others:
-            result = compiled(*arguments(first))
+        def in_worker(tile: np.ndarray) -> None:
+            with (
+                own_settings(),
+                jax.enable_x64(x64),
+                jax.default_device(chosen),
+                jax.disable_jit(False),
+            ):
+                finish(tile, compiled(*arguments(tile)))
+
+        tiles = [picked[first : first + self.size] for first in range(0, len(picked), self.size)]
+        if len(tiles) == 1:
+            result = compiled(*arguments(picked))
             try:
-                return finish(first, result)
+                return finish(picked, result)
             except KeyboardInterrupt:
-                finish(first, result)
+                finish(picked, result)
                 raise
         # JAX's settings are local to a thread, so only this one may trace the program.
         with jax.disable_jit(False):
-            compiled = compiled.lower(*arguments(first)).compile()
+            compiled = compiled.lower(*arguments(tiles[0])).compile()
         pool = ThreadPoolExecutor(self.threads)
         try:
-            tasks = [pool.submit(finish, tile) for tile in (first, *others)]
-            for task in tasks:
-                task.result()
+            list(pool.map(in_worker, tiles))
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _program(self, function: _OnTile, shared: Any, members: Any) -> Any:
+    def _program(self, function: OnTile, shared: Any, members: Any) -> Any:
         structure = jax.tree.structure((shared, members))
         shapes = tuple(np.shape(leaf) for leaf in jax.tree.leaves(shared))
-        return program(_compile, function, self, (structure, shapes))
+        return program(
+            compile_tile, function, self.devices, self.brief, (self.size, structure, shapes)
+        )
 
 
 def _tile_size(members: int, largest: int) -> int:
@@ -192,17 +172,17 @@ def _tile_size(members: int, largest: int) -> int:
     return round_up(size) if size <= _LARGE_TILE else size
 
 
-def _joined(run: Any, function: _OnTile, shared: Any, members: Any) -> Any:
+def _joined(run: Any, function: OnTile, shared: Any, members: Any) -> Any:
     """The results of `run` on all the members, in whole arrays."""
     count = _count(members)
     slot: dict[str, Any] = {}
 
-    def collect(rows: np.ndarray, result: Any) -> None:
+    def collect(picked: np.ndarray, result: Any) -> None:
         if not slot:
             slot.setdefault(
                 "whole", jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), result)
             )
-        assign(slot["whole"], rows, result)
+        assign(slot["whole"], picked, result)
 
     run(function, shared, members, np.arange(count), collect)
     return slot["whole"]
@@ -212,44 +192,12 @@ def _count(members: Any) -> int:
     return len(jax.tree.leaves(members)[0])
 
 
-def assign(whole: Any, rows: Any, part: Any) -> None:
-    """Write `part` into the `rows` of every array of `whole`."""
-    index = as_index(rows)
+def assign(whole: Any, picked: Any, part: Any) -> None:
+    """Write `part` into the `picked` of every array of `whole`."""
+    index = as_index(picked)
     for target, source in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
         target[index] = source
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _mesh(devices: tuple[Any, ...]) -> Mesh:
-    return Mesh(np.array(devices), ("members",))
-
-
-def _compile(function: _OnTile, tiling: Tiling, arguments: Hashable) -> Any:
-    @functools.wraps(function)
-    def own(shared: Any, tile: Any) -> Any:
-        return store_keys(function(*restore_keys((shared, tile))))
-
-    if len(tiling.devices) > 1:
-        # Members never meet, so shard_map needs no collectives; automatic sharding would add some.
-        split, mesh = PartitionSpec("members"), _mesh(tiling.devices)
-        own = jax.shard_map(
-            own, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
-        )
-    options = {"cpu": _CPU_COMPILE_FAST if tiling.brief else _CPU_RUN_FAST, "gpu": _GPU_OPTIONS}
-    device = tiling.devices[0]
-    wanted = options.get(device.platform, {}).items()
-    return jax.jit(own, compiler_options=dict(each for each in wanted if _is_known(device, *each)))
-
-
-@functools.cache
-def _is_known(device: Any, option: str, value: Any) -> bool:
-    """XLA's options come and go between releases, and none of ours is essential."""
-    try:
-        with jax.default_device(device):
-            jax.jit(lambda: (), compiler_options={option: value}).lower().compile()
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True

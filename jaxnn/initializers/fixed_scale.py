@@ -87,7 +87,14 @@ class Normal(ShapeInitializer):
 
 
 def uniform(limit: float) -> Uniform:
-    """Weights and biases from U(-limit, limit)."""
+    """Weights and biases from U(-limit, limit).
+
+    Examples:
+        >>> net, uniform = jaxnn.Dense(20, 20), jaxnn.initializers.uniform
+        >>> starts = jax.vmap(lambda limit: net.init(0, uniform(limit)))(jnp.array([0.1, 0.5]))
+        >>> print(abs(starts["weight"]).max(axis=(1, 2)).round(1))
+        [0.1 0.5]
+    """
     return Uniform(limit)
 
 

@@ -51,6 +51,13 @@ class Initializer(Struct):
     Attributes:
         inputs: The training inputs as they reach the layer, one row each, or None.
         hidden: The layer feeds another layer. Networks keep both up to date on the way down.
+
+    Examples:
+        >>> class Identity(jaxnn.initializers.Initializer):
+        ...     def draw(self, key, layer):
+        ...         return jnp.eye(layer.out_size, layer.in_size), jnp.zeros(layer.out_size)
+        >>> print(jaxnn.Dense(2, 1).init(0, Identity())["weight"])
+        [[1. 0.]]
     """
 
     inputs: Any = field(default=None, kw_only=True, repr=False)

@@ -15,10 +15,8 @@ InitializersLike: TypeAlias = (
     Mapping[str, InitializerLike] | Iterable[InitializerLike] | InitializerLike
 )
 
-_FACTORIES: tuple[Callable[[], Initializer], ...] = (
-    *(glorot, lecun, he, orthogonal, nielsen),
-    *(nguyen_widrow, lsuv, spectral_radius),
-)
+_Rules: TypeAlias = tuple[Callable[[], Initializer], ...]
+_FACTORIES: _Rules = glorot, lecun, he, orthogonal, nielsen, nguyen_widrow, lsuv, spectral_radius
 BY_NAME = {**LITERATURE, **{factory.__name__: factory() for factory in _FACTORIES}}
 
 

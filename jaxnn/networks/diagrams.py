@@ -12,7 +12,16 @@ from jaxnn.networks.wiring import Gain, Select
 
 
 def delay(size: int, steps: int = 1, *, initial: Any = 0.0) -> TappedDelay:
-    """a(t) = u(t - steps), for `size` channels. Until then the output is `initial`."""
+    """a(t) = u(t - steps), for `size` channels. Until then the output is `initial`.
+
+    References:
+        Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 2.
+
+    Examples:
+        >>> _, a = jaxnn.delay(1, initial=7).simulate((), [[1], [2], [3]])
+        >>> print(a[:, 0])
+        [7. 1. 2.]
+    """
     return TappedDelay(size, check_delays("steps", [steps]), initial)
 
 
@@ -24,7 +33,16 @@ def tapped_delay(size: int, delays: Any, *, initial: Any = 0.0) -> TappedDelay:
 def integrator(
     size: int, dt: float, *, method: str = "euler", leak: float = 0.0, initial: Any = 0.0
 ) -> Integrator:
-    """da/dt = u - leak·a from a(0) = `initial`, by the "euler" or the "trapezoid" method."""
+    """da/dt = u - leak·a from a(0) = `initial`, by the "euler" or the "trapezoid" method.
+
+    References:
+        Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 2.
+
+    Examples:
+        >>> _, a = jaxnn.integrator(1, dt=0.5).simulate((), [[2], [2], [2]])
+        >>> print(a[:, 0])
+        [0. 1. 2.]
+    """
     return Integrator(size, dt, method, leak, initial)
 
 
@@ -58,6 +76,11 @@ def feedback(
         back: The path that y takes on its way back; a plain wire by default.
         merge: How the returning signal r meets the input u. With "concatenate", `forward` takes
             [u, r]; with "sum", u + r; and with "subtract", u - r.
+
+    Examples:
+        >>> running_sum = jaxnn.feedback(jaxnn.Gain(1), jaxnn.delay(1), merge="sum")
+        >>> print(running_sum.simulate((), [[1], [2], [3]])[1][:, 0])
+        [1. 3. 6.]
     """
     sign = choose("merge", merge, {"concatenate": 0, "sum": 1, "subtract": -1})
     check_network("forward", forward)

@@ -50,7 +50,6 @@ class Graph(Block):
         Kriesel, *A Brief Introduction to Neural Networks*, chapter 3.
 
     Examples:
-        >>> import jaxnn
         >>> net = jaxnn.Graph(["a", "b"], ["y"], [("a", "y"), ("b", "y")])
         >>> print(net.apply({"weight": [2, 3], "threshold": [1]}, [1, 1]))
         [4.]

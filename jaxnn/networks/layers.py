@@ -29,7 +29,6 @@ class Dense(Block):
         Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 2.
 
     Examples:
-        >>> import jaxnn
         >>> layer = jaxnn.Dense(2, 1, "poslin")
         >>> print(layer.apply({"weight": [[3, 2]], "bias": [1.5]}, [-5, 8]))
         [2.5]

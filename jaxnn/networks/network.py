@@ -34,7 +34,6 @@ class Network:
     and `step`. A dynamic network also writes `initial_state`.
 
     Examples:
-        >>> import jax.numpy as jnp, jaxnn
         >>> class Parabola(jaxnn.Network):
         ...     in_size = out_size = 1
         ...     def init(self, key, initializer=None):
@@ -153,7 +152,11 @@ class Network:
 
 @dataclass_transform(field_specifiers=(dataclasses.field,))
 class Block(Network):
-    """The base of jaxnn's own networks: frozen dataclasses whose `step` also takes columns."""
+    """The base of jaxnn's own networks: frozen dataclasses whose `step` also takes columns.
+
+    Subclasses have `in_size` and `out_size`, and write `draw` if they have parameters. In `step`,
+    `x` is (in, ...), and the state carries the same trailing axes.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 

@@ -16,13 +16,21 @@ def mlp(
     *,
     bias: bool = True,
 ) -> Chain:
-    """A multilayer network. Its parameters are a tuple with one entry per layer.
+    """A multilayer network, aᵐ⁺¹ = fᵐ⁺¹(Wᵐ⁺¹aᵐ + bᵐ⁺¹). Its parameters are a tuple of layers.
 
     Args:
         sizes: The number of inputs, then of the neurons in each layer, such as [8, 16, 1].
         hidden: The hidden layers' transfer function, or a list with one for each.
         output: The last layer's transfer function.
         bias: Whether the neurons have biases.
+
+    References:
+        Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 11.
+
+    Examples:
+        >>> net = jaxnn.mlp([2, 4, 1], hidden="logsig")
+        >>> net.apply(net.init(0), [[0, 1], [1, 1], [1, 0]]).shape
+        (3, 1)
     """
     if not hasattr(sizes, "__len__") or len(sizes) < 2:
         raise ValueError(f"sizes must list the inputs and each layer, like [2, 4, 1], got {sizes}.")
@@ -46,6 +54,11 @@ def rbf(sizes: Sequence[int], output: TransferLike = "linear") -> Chain:
     Args:
         sizes: The number of inputs, of Gaussian neurons and of outputs, such as [2, 10, 1].
         output: The last layer's transfer function.
+
+    Examples:
+        >>> net, (x, y) = jaxnn.rbf([1, 8, 1]), jaxnn.tasks.sine()
+        >>> net.init(0, inputs=x)[0]["centre"].shape
+        (8, 1)
     """
     if not hasattr(sizes, "__len__") or len(sizes) != 3:
         raise ValueError(f"sizes must be [inputs, centres, outputs], like [2, 10, 1], got {sizes}.")
@@ -60,6 +73,14 @@ def perceptron(in_size: int, out_size: int = 1, *, at_zero: int = 1) -> Chain:
         in_size: The number of inputs.
         out_size: The number of neurons.
         at_zero: The output where Wp + b = 0: 1 as in Hagan's book, or 0 as in Nielsen's.
+
+    References:
+        Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 4.
+
+    Examples:
+        >>> nand = [{"weight": [[-2, -2]], "bias": [3]}]
+        >>> print(jaxnn.perceptron(2).apply(nand, [[0, 1], [1, 1]])[:, 0])
+        [1. 0.]
     """
     if at_zero not in (0, 1):
         raise ValueError(f"at_zero must be 1 (Hagan) or 0 (Nielsen), got {at_zero!r}.")

@@ -20,6 +20,14 @@ def recurrent_layer(size: int, transfer: TransferLike = "satlins") -> Feedback:
     """Hagan's recurrent layer: a(0) = p and a(t + 1) = f(W a(t) + b).
 
     The input at the first tick is p, and later inputs are ignored.
+
+    References:
+        Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 3.
+
+    Examples:
+        >>> params = [{"weight": [[0.2, 0], [0, 1.2]], "bias": [0.9, 0]}]
+        >>> print(jaxnn.recurrent_layer(2).simulate(params, [[-1, -1]] * 3)[1][-1])
+        [ 1. -1.]
     """
     layer = Dense(size, size, transfer, recurrent=True)
     return feedback(series(side_by_side(Select(size, range(size)), layer), PresetDelay(size)))
@@ -36,6 +44,14 @@ def elman(
         sizes: The number of inputs, then of the neurons in each layer, such as [1, 8, 1].
         hidden: The hidden layers' transfer function.
         output: The last layer's transfer function.
+
+    References:
+        Elman, *Finding Structure in Time*, 1990.
+
+    Examples:
+        >>> net = jaxnn.elman([1, 8, 2])
+        >>> net.simulate(net.init(0), steps=5)[1].shape
+        (5, 2)
     """
     *layers, last = mlp(sizes, "linear", output).blocks
     if not layers:
@@ -82,6 +98,15 @@ def narx(
         loop: A "closed" loop takes u and feeds back its own output. An "open" one takes [u, y],
             with the measured y, and predicts one step ahead.
         bypass: Add a linear path from the taps to the output, as the last parameters.
+
+    References:
+        Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 14.
+
+    Examples:
+        >>> net = jaxnn.narx([1, 1], input_delays=[0], feedback_delays=[1])
+        >>> params = [{"weight": [[1, 0.5]], "bias": [0]}]  # y(t) = u(t) + y(t - 1)/2
+        >>> print(net.simulate(params, [[4], [0], [0]])[1][:, 0])
+        [4. 2. 1.]
     """
     closed = choose("loop", loop, {"closed": True, "open": False})
     if np.ndim(sizes) != 1 or len(sizes) < 2:

@@ -229,9 +229,5 @@ def variance(drawn: LayerDraws) -> _Measurements:
 PRECONDITIONS = (runs, shape, reaches_weights)
 """Nothing else can be judged without these, and that must not look like a pass."""
 
-CONTRACTS = (
-    *PRECONDITIONS,
-    *(dtype, finite, repeatable),
-    *(keys_differ, layers_differ, units_differ, bias_independent),
-    *(both_signs, bounds, mean, variance),
-)
+CONTRACTS = tuple(each for each in dict(globals()).values() if isinstance(each, Property))
+"""All of the above, in order."""

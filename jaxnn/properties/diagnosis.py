@@ -101,6 +101,11 @@ def diagnose(
         only: Run just these properties, or just the kind "contract" or "health".
         seeds: The number of keys, from 32 up. The default is 256, or fewer for a large network.
         key: The key into which the seeds are folded, as in `train_many`.
+
+    Examples:
+        >>> wide = jaxnn.initializers.uniform(50)
+        >>> "saturation" in jaxnn.diagnose(jaxnn.mlp([4, 8, 1]), initializer=wide).unhealthy
+        True
     """
     rule, chosen = as_initializer(initializer), select(properties, only)
     rows = _rows(check_network("net", net), x)

@@ -55,6 +55,13 @@ def check_initializer(
         max_networks: How many networks to generate for each property, before shrinking.
         key: Sets the search and the keys.
         progress: Show a progress bar on long work.
+
+    Examples:
+        >>> small = jaxnn.properties.static_networks(depths=[1], widths=[4], inputs=[2])
+        >>> ones = jax.nn.initializers.ones
+        >>> findings = jaxnn.check_initializer(ones, networks=small, only="contract")
+        >>> "units_differ" in findings.broken
+        True
     """
     if isinstance(initializer, Mapping | list | tuple):
         raise TypeError("check_initializer takes one initializer. For several: check_initializers.")
@@ -62,14 +69,15 @@ def check_initializer(
     strategy, limit = _strategy(transfer, networks), whole_number("max_networks", max_networks)
     search, first, fresh = numpy_generator(key).choice(10**6, 3, replace=False).tolist()
     samplers = {each: Sampler(rule, each) for each in (first, fresh)}
-    tried: dict[Network, None] = {}
+    tried: list[Network] = []
     limits: set[str] = set()
 
     @functools.cache
     def results(net: Network, keys: int) -> dict[str, Result]:
         if net not in tried:
             affordable_seeds(check_network("What networks generates", net), PROBES, SEEDS)
-            tried[net] = bar.update()
+            tried.append(net)
+            bar.update()
         draws = samplers[keys].draw(net)
         limits.update(draws.limits)
         return judge_all(chosen, draws)
@@ -115,11 +123,14 @@ def check_initializer(
                 (passed if any(verdict(name, net) for net in tried) else skipped).append(name)
     return Findings(
         rule.name,
-        *(found["contract"], found["health"], found["inconclusive"]),
-        *(tuple(passed), tuple(skipped)),
-        kinds,
-        len(tried),
-        tuple(sorted(limits)),
+        broken=found["contract"],
+        unhealthy=found["health"],
+        inconclusive=found["inconclusive"],
+        passed=tuple(passed),
+        skipped=tuple(skipped),
+        kinds=kinds,
+        networks=len(tried),
+        limits=tuple(sorted(limits)),
     )
 
 

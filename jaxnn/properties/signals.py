@@ -1,6 +1,5 @@
 """Send inputs forward and a gradient back through many draws of a network, and note each layer."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxnn._engine.probes import Probe, probed
+from jaxnn._engine.programs import jit_per_network
 from jaxnn._numerics import Params
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Chain
@@ -54,7 +54,7 @@ def measure_signals(net: Network, params: Params, x: np.ndarray, seeds: int) -> 
             flat = params if isinstance(net, Composite) else [params]
             layers, back = _through_stack(stack, flat, x.T, signs.T, ranges)
         else:
-            layers, back = _through_any(net, seeds, params, x, signs, ranges)
+            layers, back = _through_any(net, np.arange(seeds), params, x, signs, ranges)
         jacobian = np.sqrt(np.asarray(back) / min(net.in_size, net.out_size))
     return Signals(blocks, jax.tree.map(lambda leaf: np.asarray(leaf, float), layers), jacobian)
 
@@ -94,19 +94,19 @@ def _through_stack(
     return layers[::-1], _squared_norm(back)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jit_per_network
 def _activate(transfer: Transfer, n: Array, low: float, high: float) -> Any:
     return jax.vmap(lambda n: (transfer.on_columns(n), _statistics(n, low, high)))(n)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jit_per_network
 def _pull_back(transfer: Transfer, n: Array, back: Array) -> Array:
     return jax.vjp(jax.vmap(transfer.on_columns), n)[1](back)[0]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@jit_per_network
 def _through_any(
-    net: Network, seeds: int, params: Params, x: Array, signs: Array, ranges: list[Any]
+    net: Network, members: Array, params: Params, x: Array, signs: Array, ranges: list[Any]
 ) -> tuple[list[LayerSignals], Any]:
     """The same for any wiring, tick by tick. The gradient of a nudge is that of its net input."""
     tapped = Chain([probed(net, Dense | Activation)])
@@ -132,4 +132,4 @@ def _through_any(
         ]
         return layers, _squared_norm(back.T)
 
-    return jax.vmap(one, axis_size=seeds)(params)
+    return jax.vmap(one, axis_size=len(members))(params)

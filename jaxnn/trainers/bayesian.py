@@ -82,7 +82,6 @@ class BayesianRegularization(DampedTrainer):
         Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 13.
 
     Examples:
-        >>> import jaxnn
         >>> net, (x, y) = jaxnn.mlp([1, 8, 1]), jaxnn.tasks.sine(200, noise=0.1)
         >>> run = jaxnn.train(net, net.init(0), x, y, trainer=jaxnn.BayesianRegularization())
         >>> round(run.details["noise_std"], 1)

@@ -30,7 +30,6 @@ class Optax(Trainer):
         Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 11.
 
     Examples:
-        >>> import jaxnn, optax
         >>> net, descent = jaxnn.Dense(1, 1, bias=False), jaxnn.Optax(optax.sgd, learning_rate=0.1)
         >>> run = jaxnn.train(net, {"weight": [[0]]}, [1], [1], trainer=descent, epochs=1)
         >>> print(run.params["weight"])  # 0 - 0.1·∂(1 - w)²/∂w

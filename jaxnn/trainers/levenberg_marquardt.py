@@ -166,7 +166,6 @@ class LevenbergMarquardt(DampedTrainer):
         Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 12.
 
     Examples:
-        >>> import jaxnn
         >>> net, (x, y) = jaxnn.mlp([1, 5, 1]), jaxnn.tasks.sine()
         >>> run = jaxnn.train(net, net.init(0), x, y, trainer=jaxnn.LevenbergMarquardt())
         >>> run.loss < 1e-4

@@ -28,7 +28,6 @@ class PerceptronRule(Trainer):
         Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 4.
 
     Examples:
-        >>> import jaxnn
         >>> net, x = jaxnn.perceptron(2), [[0, 0], [0, 1], [1, 0], [1, 1]]
         >>> run = jaxnn.train(net, net.init(0), x, [0, 0, 0, 1], trainer=jaxnn.PerceptronRule())
         >>> print(run.status, net.apply(run.params, x)[:, 0])

@@ -62,7 +62,6 @@ def train(
         progress: Show a progress bar on long work.
 
     Examples:
-        >>> import jaxnn
         >>> net, (x, y) = jaxnn.mlp([2, 4, 1]), jaxnn.tasks.xor()
         >>> run = jaxnn.train(net, net.init(0), x, y, epochs=2000, goal=1e-3)
         >>> print(run.status, net.apply(run.params, x)[:, 0] > 0.5)
@@ -128,7 +127,6 @@ def train_many(
         key: The key into which the seeds are folded.
 
     Examples:
-        >>> import jaxnn
         >>> net, (x, y) = jaxnn.mlp([2, 4, 1]), jaxnn.tasks.xor()
         >>> runs = jaxnn.train_many(net, x, y, seeds=10, initializers=["±0.1", "±0.5"])
         >>> runs.history["loss"].shape

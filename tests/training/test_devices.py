@@ -14,7 +14,8 @@ import pytest
 import jaxnn
 from jaxnn import training
 from jaxnn._engine import devices, kernels, programs, tiles
-from jaxnn._engine.tiles import _GPU_OPTIONS, Tiling
+from jaxnn._engine.compiler import GPU_OPTIONS
+from jaxnn._engine.tiles import Tiling
 from jaxnn.training.train import make_job
 
 SCRIPT = """
@@ -94,7 +95,7 @@ class Accelerator:
 def test_a_gpus_small_products_and_compiler_options_work(monkeypatch):
     monkeypatch.setattr(kernels, "local_devices", lambda: (Accelerator(),))
     a, b = np.split(np.random.default_rng(0).normal(size=(90, 5)).astype(np.float32), [3])
-    multiply = jax.jit(lambda a, b: kernels.product(a, b), compiler_options=_GPU_OPTIONS)
+    multiply = jax.jit(lambda a, b: kernels.product(a, b), compiler_options=GPU_OPTIONS)
     np.testing.assert_allclose(multiply(a, b.T), a @ b.T, atol=1e-5)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from scipy.stats import multivariate_normal
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import jaxnn
 from benchmarks import nist
@@ -184,3 +184,17 @@ def test_it_converges_only_once_every_prior_has_settled(float64):
     problem = jaxnn.training.Problem(LINEAR, X, Y[:, None])
     after = BR("input").step(run.params, run.trainer_state, problem).state
     np.testing.assert_allclose(after.alpha, run.trainer_state.alpha, rtol=0.01)
+
+
+def test_a_likelihood_of_ones_own_reaches_its_optimum_and_has_an_evidence(float64):
+    counts = np.random.default_rng(0).poisson(np.exp(X[:, 0] + 1))
+    poisson = jaxnn.Loss(
+        "poisson", lambda a, t: jnp.sum(jnp.exp(a) - t * a), likelihood=True, inverse_link=jnp.exp
+    )
+    net = jaxnn.Dense(4, 1, jnp.exp)
+    run = jaxnn.train(net, net.init(0), X, counts, trainer=LM(), loss=poisson)
+    expected = PoissonRegressor(alpha=0, tol=1e-10).fit(X, counts).predict(X)
+    np.testing.assert_allclose(net.apply(run.params, X)[:, 0], expected, rtol=1e-5)
+    details = jaxnn.train(net, net.init(0), X, counts, trainer=BR(), loss=poisson).details
+    assert 4.5 < details["effective_parameters"] < 5
+    assert "noise_std" not in details

@@ -11,7 +11,7 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn._engine import tiles
+from jaxnn._engine import compiler, tiles
 
 NET, (X, Y) = jaxnn.mlp([1, 2, 1]), jaxnn.tasks.sine(12)
 OPTIONS = {"epochs": 2, "batch_size": 5}
@@ -88,7 +88,7 @@ def test_a_device_that_does_not_tell_its_memory_gets_bounded_tiles(monkeypatch, 
 
 
 def test_an_option_that_xla_no_longer_knows_is_left_out(monkeypatch):
-    monkeypatch.setitem(tiles._CPU_RUN_FAST, "xla_cpu_withdrawn_option", 1)
+    monkeypatch.setitem(compiler.CPU_RUN_FAST, "xla_cpu_withdrawn_option", 1)
     net = jaxnn.mlp([1, 7, 1])
     run = jaxnn.train(net, net.init(0), X, Y, epochs=20)
     assert run.loss < run.history["loss"][0]
