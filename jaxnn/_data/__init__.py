@@ -1,0 +1,1 @@
+"""The one data path: reading, scaling, splitting and padding."""
