@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from jaxnn._data.tables import as_pandas, column_names
+
 T = TypeVar("T")
 
 
@@ -56,47 +58,9 @@ def _is_traced_number(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer) and value.shape == ()
 
 
-def column_names(data: Any) -> list[Any] | None:
-    """The columns of a data frame; None for anything else."""
-    return list(data.columns) if hasattr(data, "columns") else None
-
-
-def match_columns(name: str, data: Any, expected: list[Any] | None) -> Any:
-    """Put a data frame's columns in the `expected` order. Other data is taken by position."""
-    found = column_names(data)
-    if found is None or expected is None or found == expected:
-        return data
-    if missing := [column for column in expected if column not in found]:
-        raise ValueError(
-            f"{name} lacks the columns {missing}; it has {found}. Rename them, or pass an array "
-            "to match columns by position."
-        )
-    return data[expected]
-
-
-def require_aligned(x_name: str, x: Any, y_name: str, y: Any) -> None:
-    """Rows are paired by position, so refuse pandas objects whose indexes pair them otherwise."""
-    if (
-        not (hasattr(x, "iloc") and hasattr(y, "iloc"))
-        or len(x) != len(y)
-        or x.index.equals(y.index)
-    ):
-        return
-    first, second = x.index, y.index
-    reordered = first.isin(second).all() and second.isin(first).all()
-    # An index that only counts the rows says nothing, unless the other holds the same labels.
-    counting = any(np.array_equal(index, range(len(x))) for index in (first, second))
-    if reordered or (not counting and first.isin(second).any()):
-        row = int(np.argmax(np.asarray(first, object) != np.asarray(second, object)))
-        raise ValueError(
-            f"Row {row} has the index {first[row]} in {x_name} but {second[row]} in {y_name}. "
-            f"Align them with {y_name}.loc[{x_name}.index], or pass {y_name}.to_numpy() to pair "
-            "them by position."
-        )
-
-
 def finite_array(name: str, data: Any) -> np.ndarray:
     """`data` as a non-empty floating array, in which every value is finite."""
+    data = as_pandas(data)
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray() instead.")
     try:

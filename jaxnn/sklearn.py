@@ -9,12 +9,12 @@ from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from jaxnn._checks import column_names
+from jaxnn._data.samples import sample_weights
+from jaxnn._data.tables import column_names
 from jaxnn.fitting.calls import fit_classifier, fit_regressor, require_same_rows
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.networks.network import Network
 from jaxnn.trainers.gradient import TrainerLike
-from jaxnn.training.data import sample_weights
 
 _MOST_REPEATS_PER_ROW = 10
 

@@ -11,9 +11,9 @@ from onnx.reference import ReferenceEvaluator
 
 import jaxnn
 from jaxnn import Model, transfer
-from jaxnn.models.columns import Columns
+from jaxnn._data.columns import Columns
+from jaxnn._data.scaling import standardizer
 from jaxnn.models.dynamic import DynamicModel
-from jaxnn.models.standardize import standardizer
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.dynamics import PresetDelay
 from jaxnn.networks.ensemble import Ensemble

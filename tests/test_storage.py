@@ -20,7 +20,7 @@ import pandas as pd
 import pytest
 
 import jaxnn
-from jaxnn.models.columns import Columns
+from jaxnn._data.columns import Columns
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.network import Block, parameter_shapes
 from jaxnn.storage.kinds import KINDS, NAMES

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn._checks import choose, finite_array, require_aligned
-from jaxnn.models.columns import Columns
-from jaxnn.models.standardize import encode_labels
+from jaxnn._checks import choose, finite_array
+from jaxnn._data.columns import Columns, encode_labels
+from jaxnn._data.tables import require_aligned
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Data:
 
 def encode(x: Any, y: Any, *, classifying: bool, records: bool) -> Data:
     """Check and encode one table, or with `records` a list of them."""
-    require_aligned("x", x, "y", y)
+    require_aligned({"x": x, "y": y})
     bounds = None
     if records:
         x, y, bounds = _joined(x, y)
@@ -110,7 +110,7 @@ def _joined(x: Any, y: Any) -> tuple[Any, Any, np.ndarray]:
         if not np.ndim(targets) or not len(targets):
             raise ValueError(f"y[{index}] is {targets!r}. Give a target for each of its ticks.")
         if x is not None:
-            require_aligned(f"x[{index}]", x[index], f"y[{index}]", targets)
+            require_aligned({f"x[{index}]": x[index], f"y[{index}]": targets})
         if x is not None and len(x[index]) != len(targets):
             raise ValueError(
                 f"x[{index}] has {len(x[index])} ticks but y[{index}] has {len(targets)}. Give "

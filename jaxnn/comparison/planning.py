@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from jaxnn._checks import choose, positive_number, real_number, require_aligned, whole_number
+from jaxnn._checks import choose, positive_number, real_number, whole_number
+from jaxnn._data.tables import require_aligned
 from jaxnn._numerics import Key, as_key, numpy_generator
 from jaxnn.comparison.data import Data, Dataset, Options, encode
 from jaxnn.comparison.factors import (
@@ -28,7 +29,7 @@ from jaxnn.models.recordings import holds_records
 from jaxnn.networks.network import Network, check_network
 from jaxnn.trainers.gradient import as_trainer
 from jaxnn.training._draws import check_size
-from jaxnn.training.data import on_logits
+from jaxnn.training._logits import on_logits
 from jaxnn.training.loop import NEVER
 from jaxnn.training.results import check_patience
 from jaxnn.training.trainer import Trainer
@@ -97,8 +98,8 @@ def _prepare(
     records = (bool(dynamic) or len(fixed) < len(nets)) and holds_records(lead, one_channel)
     classifying = as_loss(options.loss).classifies or options.metric == "error_rate"
     data = encode(dataset.x, dataset.y, classifying=classifying, records=records)
-    require_aligned("x", dataset.x, "groups", options.groups)
-    require_aligned("y", dataset.y, "groups", options.groups)
+    require_aligned({"x": dataset.x, "groups": options.groups})
+    require_aligned({"y": dataset.y, "groups": options.groups})
 
     sizes = data.x.shape[1], data.y.shape[1]
     networks = {

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnn._checks import narrowed
+from jaxnn._data.scaling import standardizer
 from jaxnn._numerics import default_float
 from jaxnn.comparison.data import Data
 from jaxnn.comparison.splits import Split, Splits
 from jaxnn.comparison.targets import class_scaling, output_reach, target_scaling
 from jaxnn.losses import Loss
-from jaxnn.models.standardize import standardizer
 from jaxnn.networks.network import Network
 from jaxnn.networks.wiring import Rescale
 from jaxnn.training.loop import Job

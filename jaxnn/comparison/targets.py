@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 from jaxnn import transfer
+from jaxnn._data.scaling import standardizer
 from jaxnn._numerics import default_float
-from jaxnn.models.standardize import standardizer
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.network import Network, parameter_shapes
 from jaxnn.networks.wiring import Rescale

@@ -4,7 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn._checks import column_names, finite_array, require_aligned, whole_number
+from jaxnn._checks import finite_array, whole_number
+from jaxnn._data.columns import Columns, encode_labels
+from jaxnn._data.samples import sample_weights
+from jaxnn._data.scaling import standardizer
+from jaxnn._data.tables import column_names, require_aligned
 from jaxnn._numerics import Key, default_float, numpy_generator
 from jaxnn.fitting.candidates import candidates
 from jaxnn.fitting.committee import Committee, form_committee
@@ -13,14 +17,12 @@ from jaxnn.fitting.folds import copy_groups, held_out_rows, padded_size, split
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.losses import Loss, cross_entropy, mse
 from jaxnn.models.classifier import Classifier
-from jaxnn.models.columns import Columns
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.regressor import Regressor
-from jaxnn.models.standardize import encode_labels, standardizer
 from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.wiring import Rescale
 from jaxnn.trainers.gradient import TrainerLike, as_trainer
-from jaxnn.training.data import on_logits, sample_weights
+from jaxnn.training._logits import on_logits
 from jaxnn.training.problem import Problem
 from jaxnn.transfer import purelin
 
@@ -141,9 +143,9 @@ def fit_classifier(
 
 def require_same_rows(x: Any, y: Any, sample_weight: Any) -> None:
     """Refuse pandas indexes that disagree, whichever of the three have one."""
-    require_aligned("x", x, "y", y)
-    require_aligned("x", x, "sample_weight", sample_weight)
-    require_aligned("y", y, "sample_weight", sample_weight)
+    require_aligned({"x": x, "y": y})
+    require_aligned({"x": x, "sample_weight": sample_weight})
+    require_aligned({"y": y, "sample_weight": sample_weight})
 
 
 class _Table:

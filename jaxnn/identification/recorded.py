@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn._checks import column_names, require_aligned
+from jaxnn._data.columns import Columns
+from jaxnn._data.scaling import standardizer
+from jaxnn._data.tables import column_names, require_aligned
 from jaxnn.identification.closing import Members
 from jaxnn.identification.horizons import errors_ahead, with_drift
 from jaxnn.identification.lags import Lags, Recording
 from jaxnn.identification.limits import Limit
 from jaxnn.identification.pieces import Pieces
-from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.recordings import as_records, as_signal, check_lengths
-from jaxnn.models.standardize import standardizer
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network
@@ -65,7 +65,7 @@ class Recorded:
             place = f"[{index}]" if len(inputs) > 1 else ""
             check_lengths(f"u{place}", first, f"y{place}", second)
         for first, second in zip(as_records(u), as_records(y), strict=False):
-            require_aligned("u", first, "y", second)
+            require_aligned({"u": first, "y": second})
         u_scaling = None if u is None else standardizer(np.concatenate(inputs))
         y_scaling = standardizer(np.concatenate(outputs))
         scaled = inputs if u_scaling is None else map(u_scaling.on_host, inputs)

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from jaxnn._checks import whole_number
+from jaxnn._data.columns import Columns
 from jaxnn._numerics import precision_of
-from jaxnn.models.columns import Columns
 from jaxnn.models.model import Model
 from jaxnn.models.simulator import BLOWN_UP, DivergenceError
 from jaxnn.networks._composite import Composite, has_params

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxnn._checks import whole_number
+from jaxnn._data.records import refuse_swapped, require_adjoining
 from jaxnn._struct import STATIC
 from jaxnn.models.intervals import ErrorSample, half_width_ahead
 from jaxnn.models.model import Model
-from jaxnn.models.recordings import refuse_swapped, require_adjoining
 from jaxnn.models.simulator import Channels, Simulator
 from jaxnn.models.stepper import Stepper
 from jaxnn.networks.ensemble import Ensemble

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxnn._checks import column_names
+from jaxnn._data.columns import Columns
+from jaxnn._data.tables import column_names
 from jaxnn._numerics import Params, precision_of
 from jaxnn._struct import STATIC, Struct
-from jaxnn.models.columns import Columns
 from jaxnn.models.rows import map_rows
 from jaxnn.models.sensitivities import sensitivity_table
 from jaxnn.networks.combinators import Chain

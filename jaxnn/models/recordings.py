@@ -1,10 +1,12 @@
-"""Recorded signals as people hold them, checked and turned into (ticks, channels) arrays."""
+"""Superseded by `read_samples` and `numeric_rows`. Delete this with its last import."""
 
 from typing import Any
 
 import numpy as np
 
-from jaxnn._checks import finite_array, match_columns
+from jaxnn._checks import finite_array
+from jaxnn._data.records import refuse_jumps
+from jaxnn._data.tables import match_columns
 
 
 def as_signal(
@@ -16,7 +18,7 @@ def as_signal(
 ) -> np.ndarray:
     """One record as float64 (ticks, channels). A frame's columns are matched to `names`."""
     if evenly_sampled and hasattr(data, "index"):
-        _refuse_jumps(name, data.index)
+        refuse_jumps(name, data.index)
     values = finite_array(name, match_columns(name, data, names and list(names))).astype(float)
     signal = values[:, None] if values.ndim == 1 else values
     if signal.ndim != 2 or channels not in (None, signal.shape[1]):
@@ -51,36 +53,4 @@ def check_lengths(u_name: str, u: np.ndarray, y_name: str, y: np.ndarray) -> Non
         raise ValueError(
             f"{u_name} has {len(u)} ticks but {y_name} has {len(y)}. Row t of each must be the "
             "same moment; do not shift or trim one of them."
-        )
-
-
-def refuse_swapped(past: Any, u: Any) -> None:
-    """The names of pandas Series show where `past` was given as (y, u)."""
-    if not all(hasattr(each, "to_frame") for each in (u, *past)):
-        return
-    first, second, name = past[0].name, past[1].name, u.name
-    if None not in (first, name) and second == name != first:
-        raise ValueError(
-            f"past holds {first!r} and then {second!r}, but the input is {name!r}. Pass "
-            "past=(u, y), with the input first."
-        )
-
-
-def require_adjoining(past: Any, following: Any) -> None:
-    """Where both carry times, `following` must begin one tick after `past` ends."""
-    if all(hasattr(each, "iloc") and each.index.dtype.kind in "mM" for each in (past, following)):
-        _refuse_jumps("past, with what follows it,", past.index.append(following.index))
-
-
-def _refuse_jumps(name: str, index: Any) -> None:
-    """A pandas index shows where rows were dropped or never recorded."""
-    if getattr(getattr(index, "dtype", None), "kind", "O") not in "iufmM" or len(index) < 3:
-        return
-    steps = np.diff(index.asi8 if index.dtype.kind in "mM" else index.to_numpy(float))
-    usual = np.median(steps)
-    if (uneven := (np.abs(steps - usual) > usual / 2) | (steps <= 0)).any():
-        row = int(np.argmax(uneven)) + 1
-        raise ValueError(
-            f"{name} has a gap at row {row}: its index goes from {index[row - 1]} to {index[row]}. "
-            "Sort and resample it evenly, or split it there and pass a list of records."
         )

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxnn._data.columns import Columns
 from jaxnn._engine.programs import jit_per_network
 from jaxnn._numerics import Params
-from jaxnn.models.columns import Columns
 from jaxnn.models.rows import map_rows
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network

@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxnn._checks import require_aligned
+from jaxnn._data.tables import require_aligned
 from jaxnn._engine.devices import local_devices, preferring_cpu
 from jaxnn._engine.kernels import median
 from jaxnn._engine.programs import jit_per_network, program
@@ -100,7 +100,7 @@ class Simulator:
 
     def measured(self, u: Any, y: Any, prefix: str = "") -> np.ndarray:
         """Rows of [u, y, κ = 1]."""
-        require_aligned(f"{prefix}u", u, f"{prefix}y", y)
+        require_aligned({f"{prefix}u": u, f"{prefix}y": y})
         outputs = self.outputs.read(f"{prefix}y", y)
         rows = self.unmeasured(u, len(outputs), f"{prefix}u")
         check_lengths(f"{prefix}u", rows, f"{prefix}y", outputs)

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnn._checks import choose, column_names, finite_array, match_columns
+from jaxnn._checks import choose, finite_array
+from jaxnn._data.tables import column_names, match_columns
 from jaxnn._engine.graph_draw import draw_graph
 from jaxnn._engine.programs import jit_per_network
 from jaxnn._engine.topology import Name, Names, Topology

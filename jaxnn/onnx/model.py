@@ -10,10 +10,10 @@ import onnx
 from onnx import helper
 
 from jaxnn._checks import choose
+from jaxnn._data.columns import Columns
 from jaxnn._files import written_whole
 from jaxnn._numerics import same_structure
 from jaxnn.models.classifier import Classifier
-from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
 from jaxnn.networks.combinators import Chain

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from jaxnn._checks import column_names
+from jaxnn._data.columns import Columns
+from jaxnn._data.tables import column_names
 from jaxnn._numerics import Params, precision_of
-from jaxnn.models.columns import Columns
 from jaxnn.models.model import Model, map_rows
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Branch, Chain

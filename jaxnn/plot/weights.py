@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from jaxnn._checks import column_names, finite_array, whole_number
+from jaxnn._checks import finite_array, whole_number
+from jaxnn._data.tables import column_names
 from jaxnn.models.model import Model
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Dense

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from jaxnn._data.columns import Columns
 from jaxnn.models.classifier import Classifier
-from jaxnn.models.columns import Columns
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.model import Model

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxnn import transfer
 from jaxnn._checks import positive_number
-from jaxnn.models.columns import Columns
+from jaxnn._data.columns import Columns
 from jaxnn.models.intervals import ErrorSample
 from jaxnn.models.model import Model
 from jaxnn.networks._composite import Composite

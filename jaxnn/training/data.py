@@ -1,162 +1,107 @@
-"""From the caller's arrays, lists and frames to a checked `Problem`."""
-
-from typing import Any
+"""The data of `train`, checked against the network and the loss, as a `Problem`."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from jaxnn import losses
-from jaxnn._checks import (
-    column_names,
-    finite_array,
-    match_columns,
-    narrowed,
-    require_aligned,
-    whole_number,
-)
+from jaxnn._checks import whole_number
+from jaxnn._data import Records
+from jaxnn._data.columns import Columns
+from jaxnn._data.layout import Layout
+from jaxnn._data.samples import Samples, read_samples, require_width
 from jaxnn.losses import Loss, LossLike, as_loss
-from jaxnn.models.recordings import holds_records
 from jaxnn.networks.network import Network
 from jaxnn.training._logits import on_logits
 from jaxnn.training.problem import Problem
+from jaxnn.transfer import as_transfer
+
+
+def read_for(
+    net: Network,
+    loss: LossLike,
+    x: Records | None,
+    y: Records,
+    sample_weight: Records | None = None,
+    *,
+    training: Samples | None = None,
+) -> Samples:
+    """Data for `net`. With the `training` data, it is validation data with the same columns."""
+    # Labels are one column for any number of outputs, so `make_problem` checks the width of y.
+    # Only without inputs is it needed here, to tell records from rows.
+    may_be_labels = as_loss(loss).classifies and net.out_size > 1
+    outputs = Columns.numeric(net.out_size) if x is None and not may_be_labels else None
+    if training and training.output_columns.names:
+        outputs = training.output_columns
+    return read_samples(
+        x,
+        y,
+        sample_weight,
+        columns=training.columns if training else Columns.numeric(net.in_size),
+        output_columns=outputs,
+        records=net.is_dynamic,
+        names=("validation x", "validation y") if training else ("x", "y"),
+        widen=False,
+    )
 
 
 def make_problem(
     net: Network,
-    x: Any,
-    y: Any,
     loss: LossLike,
-    dtype: Any,
-    *,
-    sample_weight: Any = None,
+    samples: Samples,
+    dtype: DTypeLike,
     warmup: int = 0,
     truncate: int | None = None,
-    prefix: str = "",
 ) -> Problem:
-    """Check the data against the network and the loss. Errors call it `prefix` + "x" and so on."""
+    """All the `samples`, with records padded to the longest."""
     net, loss = on_logits(net, as_loss(loss))
-    x, y = in_order_of(prefix + "x", x, x), in_order_of(prefix + "y", y, y)
-    x_name, y_name = prefix + "x", prefix + "y"
     if net.is_dynamic:
-        inputs, targets, weight = _padded_records(net, loss, x, y, sample_weight, prefix)
-        weight[:, : whole_number("warmup", warmup, 0)] = 0
+        start, stop = samples.record_bounds[:-1], samples.record_bounds[1:]
+        layout = Layout.of_stretches(start, stop, start + whole_number("warmup", warmup, 0))
         truncate = None if truncate is None else whole_number("truncate", truncate)
     elif warmup or truncate is not None:
         raise ValueError("warmup and truncate apply to networks with a state, and this has none.")
     else:
-        inputs, targets, weight = _samples(net, loss, x, y, sample_weight, x_name, y_name)
-    if not weight.any():
+        layout = Layout.of_rows(np.arange(len(samples.y)))
+    x_name, y_name = samples.names
+    targets = [
+        _targets(y_name if samples.bounds is None else f"{y_name}[{index}]", y, net, loss)
+        for index, y in enumerate(samples.by_record(samples.y[:, 0] if samples.flat else samples.y))
+    ]
+    if not samples.weight[layout.counted].any():
         raise ValueError(f"No sample of {x_name} counts. Lower warmup, or give one some weight.")
-    shares = None if weight.min() == weight.max() else (weight / weight.sum()).astype(dtype)
-    # These are copies, so the caller is free to change the originals. A row that does not count
-    # gives way to one that does, since an overflow in it would still reach the gradient.
-    counts = weight.reshape(len(weight), -1).any(axis=1)
-    rows = np.where(counts, np.arange(len(counts)), counts.argmax())
-    inputs, targets = narrowed(x_name, inputs[rows], dtype), narrowed(y_name, targets[rows], dtype)
-    return Problem(net, inputs, targets, loss, shares, truncate=truncate)
+    return layout.problem(
+        net,
+        loss,
+        samples.x,
+        np.concatenate(targets),
+        samples.weight,
+        truncate=truncate,
+        dtype=dtype,
+        names=samples.names,
+    )
 
 
-def in_order_of(name: str, data: Any, reference: Any) -> Any:
-    """A frame, or each of a list of frames, with the column order of `reference`."""
-    listed = isinstance(reference, list | tuple) and reference
-    names = column_names(reference[0] if listed else reference)
-    if names and isinstance(data, list | tuple):
-        return [match_columns(f"{name}[{index}]", each, names) for index, each in enumerate(data)]
-    return match_columns(name, data, names)
-
-
-def sample_weights(weights: Any, rows: int) -> np.ndarray:
-    """The caller's `sample_weight` for so many rows, checked; ones for None."""
-    if weights is None:
-        return np.ones(rows)
-    weights = finite_array("sample_weight", weights).astype(float)
-    if weights.shape != (rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}. Give one per row: ({rows},).")
-    if (weights < 0).any():
-        raise ValueError(f"sample_weight is negative at row {np.argmax(weights < 0)}. Use 0 there.")
-    return weights
-
-
-def _samples(
-    net: Network, loss: Loss, x: Any, y: Any, weights: Any, x_name: str, y_name: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    require_aligned(x_name, x, y_name, y)
-    require_aligned(x_name, x, "sample_weight", weights)
-    require_aligned(y_name, y, "sample_weight", weights)
-    targets = _targets(y_name, y, net, loss)
-    no_input = x is None and net.in_size == 0
-    inputs = np.zeros((len(targets), 0)) if no_input else _table(x_name, x, net.in_size, "takes")
-    if len(inputs) != len(targets):
-        raise ValueError(
-            f"{x_name} has {len(inputs)} rows but {y_name} has {len(targets)}. Give one target "
-            "for each row of inputs."
-        )
-    return inputs, targets, sample_weights(weights, len(inputs))
-
-
-def _table(name: str, data: Any, width: int, verb: str) -> np.ndarray:
-    values = finite_array(name, data)
-    if values.ndim == 1 and width == 1:
-        return values[:, None]
-    if values.ndim != 2 or values.shape[1] != width:
-        cure = "Transpose it." if values.ndim == 2 and len(values) == width else ""
-        if not cure and verb == "gives" and values.ndim == 1:
-            cure = "If it holds class labels, pass loss='cross_entropy' or make it one-hot."
-        raise ValueError(
-            f"{name} has shape {values.shape}, but the network {verb} rows of {width}. "
-            + (cure or "Change the data or the network's size.")
-        )
-    return values
-
-
-def _targets(name: str, y: Any, net: Network, loss: Loss) -> np.ndarray:
-    if not loss.classifies:
-        return _table(name, y, net.out_size, "gives")
-    values = finite_array(name, y)
-    if net.out_size > 1 and values.shape[1:] in [(), (1,)] and values.ndim:
-        labels = values.ravel()
+def _targets(name: str, y: np.ndarray, net: Network, loss: Loss) -> np.ndarray:
+    """`y` as (rows, outputs), with labels one-hot."""
+    if loss.classifies and net.out_size > 1 and y.size == len(y):
+        labels = y.ravel()
         if (bad := ~np.isin(labels, range(net.out_size))).any():
             raise ValueError(
                 f"{name} holds the label {labels[bad][0]:g} at row {np.argmax(bad)}, but "
                 f"{net.out_size} outputs stand for the labels 0 to {net.out_size - 1}. Number the "
                 "classes with np.unique(y, return_inverse=True), or change the output size."
             )
-        return (labels[:, None] == np.arange(net.out_size)).astype(values.dtype)
-    values = _table(name, values, net.out_size, "gives")
-    bad = np.any((values < 0) | (values > 1), axis=1)
-    if loss == losses.cross_entropy and net.out_size > 1:
-        bad |= abs(values.sum(axis=1) - 1) > 1e-3
+        return (labels[:, None] == np.arange(net.out_size)).astype(y.dtype)
+    cure = "If it holds class labels, pass loss='cross_entropy' or make it one-hot."
+    require_width(name, y.shape, net.out_size, cure if y.ndim == 1 else "")
+    y = y.reshape(len(y), -1)
+    if not loss.classifies:
+        return y
+    bad = np.any((y < 0) | (y > 1), axis=1)
+    if net.out_size > 1 and loss.inverse_link and as_transfer(loss.inverse_link).collective:
+        bad |= abs(y.sum(axis=1) - 1) > 1e-3
     if bad.any():
         raise ValueError(
-            f"{name} holds {values[bad][0]} at row {np.argmax(bad)}, which is no label or "
+            f"{name} holds {y[bad][0]} at row {np.argmax(bad)}, which is no label or "
             f"probability for {net.out_size} output(s). Use 0 and 1, with an output per class."
         )
-    return values
-
-
-def _padded_records(
-    net: Network, loss: Loss, x: Any, y: Any, weights: Any, prefix: str
-) -> tuple[np.ndarray, ...]:
-    lead, width = (y, net.out_size) if x is None else (x, net.in_size)
-    several = holds_records(lead, one_channel=width == 1)
-    if not several:
-        x, y, weights = [x], [y], [weights]
-    x, weights = ([None] * len(y) if part is None else part for part in (x, weights))
-    if not len(x) == len(y) == len(weights):
-        raise ValueError(
-            f"{prefix}x has {len(x)} records, {prefix}y has {len(y)} and sample_weight "
-            f"{len(weights)}. Give one of each for every record."
-        )
-    names = [f"[{index}]" if several else "" for index in range(len(y))]
-    records = [
-        _samples(net, loss, u, t, w, f"{prefix}x{name}", f"{prefix}y{name}")
-        for u, t, w, name in zip(x, y, weights, names, strict=True)
-    ]
-    if not records:
-        raise ValueError(f"{prefix}x is empty. Pass at least one record.")
-    longest = max(len(inputs) for inputs, _, _ in records)
-
-    def stack(parts: tuple[np.ndarray, ...], mode: Any) -> np.ndarray:
-        others = [(0, 0)] * (parts[0].ndim - 1)
-        return np.stack([np.pad(part, [(0, longest - len(part)), *others], mode) for part in parts])
-
-    return tuple(map(stack, zip(*records, strict=True), ["edge", "edge", "constant"]))
+    return y

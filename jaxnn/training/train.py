@@ -1,11 +1,12 @@
 """`train` and `train_many`. Both go through the same loop: `train` is a population of one."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jaxnn._checks import real_number, whole_number
+from jaxnn._data import Records
 from jaxnn._numerics import Key, Params, default_float, float_type, key_words
 from jaxnn._progress import until_ctrl_c
 from jaxnn.initializers.lookup import InitializersLike
@@ -14,7 +15,7 @@ from jaxnn.networks.network import Network, check_network, check_params
 from jaxnn.trainers.gradient import TrainerLike, as_trainer
 from jaxnn.training._draws import Sweep, draw_grid
 from jaxnn.training._members import Members, train_members
-from jaxnn.training.data import in_order_of, make_problem
+from jaxnn.training.data import make_problem, read_for
 from jaxnn.training.loop import NEVER, Job
 from jaxnn.training.results import Run, Runs, check_patience
 
@@ -22,17 +23,17 @@ from jaxnn.training.results import Run, Runs, check_patience
 def train(
     net: Network,
     params: Params,
-    x: Any,
-    y: Any,
+    x: Records | None,
+    y: Records,
     *,
     trainer: TrainerLike = None,
     loss: LossLike = "mse",
     epochs: int = 100,
     batch_size: int | None = None,
-    validation: tuple[Any, Any] | None = None,
+    validation: tuple[Records | None, Records] | None = None,
     patience: int | None = None,
     goal: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: Records | None = None,
     warmup: int = 0,
     truncate: int | None = None,
     key: Key = 0,
@@ -92,8 +93,8 @@ def train(
 
 def train_many(
     net: Network,
-    x: Any,
-    y: Any,
+    x: Records | None,
+    y: Records,
     *,
     seeds: int | Iterable[int] = 32,
     initializers: InitializersLike = None,
@@ -102,10 +103,10 @@ def train_many(
     loss: LossLike = "mse",
     epochs: int = 100,
     batch_size: int | None = None,
-    validation: tuple[Any, Any] | None = None,
+    validation: tuple[Records | None, Records] | None = None,
     patience: int | None = None,
     goal: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: Records | None = None,
     warmup: int = 0,
     truncate: int | None = None,
     key: Key = 0,
@@ -158,35 +159,31 @@ def train_many(
 
 def make_job(
     net: Network,
-    x: Any,
-    y: Any,
+    x: Records | None,
+    y: Records,
     loss: LossLike,
-    dtype: Any,
+    dtype: DTypeLike,
     *,
     epochs: int,
     batch_size: int | None = None,
-    validation: tuple[Any, Any] | None = None,
+    validation: tuple[Records | None, Records] | None = None,
     patience: int | None = None,
     goal: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: Records | None = None,
     warmup: int = 0,
     truncate: int | None = None,
 ) -> Job:
     """Check the arguments of `train`, and gather them."""
-    problem = make_problem(
-        net, x, y, loss, dtype, sample_weight=sample_weight, warmup=warmup, truncate=truncate
-    )
+    samples = read_for(net, loss, x, y, sample_weight)
+    problem = make_problem(net, loss, samples, dtype, warmup, truncate)
     if not problem.net.parameter_count:
         raise ValueError("This network has no parameters to train. Add a layer to it.")
     held_out = None
     if validation is not None:
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise ValueError("validation must be a pair (x, y) of held-out inputs and targets.")
-        held_x = in_order_of("validation x", validation[0], x)
-        held_y = in_order_of("validation y", validation[1], y)
-        held_out = make_problem(
-            net, held_x, held_y, loss, dtype, warmup=warmup, prefix="validation "
-        )
+        held = read_for(net, loss, *validation, training=samples)
+        held_out = make_problem(net, loss, held, dtype, warmup)
     return Job(
         problem,
         min(whole_number("epochs", epochs, 0), NEVER),

@@ -14,7 +14,7 @@ import jaxnn
 from jaxnn._engine.gauss_newton import normal_equations
 from jaxnn._engine.through_time import sensitive_size
 from jaxnn.trainers._normal_equations import plain_normal_equations
-from jaxnn.training.data import make_problem
+from jaxnn.training.data import make_problem, read_for
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -61,7 +61,7 @@ def test_the_normal_equations_match_automatic_differentiation(net, loss, lengths
         return random.normal(size=(rows, net.in_size)), y, random.uniform(size=rows)
 
     x, y, weight = zip(*map(draw, lengths), strict=True) if net.is_dynamic else draw(lengths)
-    problem = make_problem(net, x, y, loss, np.float64, sample_weight=weight)
+    problem = make_problem(net, loss, read_for(net, loss, x, y, weight), np.float64)
     w, unravel = ravel_pytree(jax.jit(net.init)(jax.random.key(1), jaxnn.initializers.uniform(0.4)))
 
     @jax.jit

@@ -51,8 +51,8 @@ def test_it_recovers_a_linear_system(options):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"y": Y[:2]}, "3 records, y has 2"),
-        ({"y": Y[::-1]}, r"x\[0\] has 11 rows but y\[0\] has 7"),
+        ({"y": Y[:2]}, "3 records but y has 2"),
+        ({"y": Y[::-1]}, r"x\[0\] has 11 ticks but y\[0\] has 7"),
         ({"warmup": 11}, "Lower warmup"),
         ({"truncate": 0}, "truncate must be a whole number"),
     ],

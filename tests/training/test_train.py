@@ -224,7 +224,7 @@ CLASSES = {"net": jaxnn.mlp([3, 3]), "params": jaxnn.mlp([3, 3]).init(0), "loss"
         ({"y": spoiled(Y, 9, np.inf)}, "y holds inf at row 9"),
         ({"y": spoiled(Y, 9, None)}, "y holds None at row 9"),
         ({"y": Y[:-1]}, "x has 50 rows but y has 49"),
-        ({"x": X[:, :2]}, r"x has shape \(50, 2\), but the network takes rows of 3"),
+        ({"x": X[:, :2]}, r"x has shape \(50, 2\), but rows of 3 are needed"),
         ({"x": X.T}, "Transpose it"),
         ({"x": X[:0], "y": Y[:0]}, "is empty"),
         ({"x": X + np.array([0, 1.7e9, 0])}, "Column 1 of x .* float32 cannot resolve"),

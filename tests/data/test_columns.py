@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnn.models.columns import Columns
-from jaxnn.models.standardize import encode_labels, standardizer
+from jaxnn._data.columns import Columns, encode_labels
+from jaxnn._data.scaling import standardizer
 
 TABLE = pd.DataFrame(
     {

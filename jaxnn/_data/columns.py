@@ -1,4 +1,4 @@
-"""The columns of a table: what they are called, and how they become numbers."""
+"""The columns of a table: what they are called, and how they and labels become numbers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxnn._checks import column_names, finite_array, match_columns
+from jaxnn._checks import finite_array
+from jaxnn._data.tables import as_pandas, match_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,8 +90,8 @@ class Columns:
 
 def _as_table(name: str, table: Any, row_length: int | None = None) -> Any:
     """A numeric array if that is what it is, and otherwise a pandas frame."""
-    names = column_names(table)
-    if names is None and not isinstance(table, Mapping) and not hasattr(table, "to_frame"):
+    table = as_pandas(table)
+    if not isinstance(table, Mapping) and not hasattr(table, "iloc"):
         if (
             hasattr(table, "toarray")
             or np.asarray(table, object if _mixed(table) else None).size == 0
@@ -112,8 +113,6 @@ def _as_table(name: str, table: Any, row_length: int | None = None) -> Any:
         frame = pd.DataFrame(table)
     elif isinstance(table, Mapping):
         frame = pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
-    elif names is not None:
-        frame = pd.DataFrame({key: np.asarray(table[key]) for key in names})
     else:
         cells = _checked_rank(name, np.asarray(table, object))
         frame = pd.DataFrame(cells[None] if cells.shape == (row_length,) else cells).infer_objects()
@@ -226,3 +225,39 @@ def _encode(name: str, column: "pd.Series[Any]", categories: tuple[Any, ...] | N
     if not np.isfinite(values).all():
         raise _refuse(name, column, ~np.isfinite(values), ". Drop such rows or fill them in.")
     return values[:, None]
+
+
+def encode_labels(name: str, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes of the labels `y`, and each row's place among them."""
+    import pandas as pd
+
+    labels = np.asarray(y := as_pandas(y))
+    if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
+        labels = np.asarray(y, object)  # NumPy would turn a NaN among strings into "nan".
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1 or not labels.size:
+        raise ValueError(
+            f"{name} has shape {labels.shape}. Give one label for each row; for one-hot rows, "
+            f"{name}.argmax(axis=1)."
+        )
+    bad = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
+    if bad.any():
+        raise ValueError(f"{name} has no label at row {np.argmax(bad)}. Drop such rows.")
+    if labels.dtype.kind == "f" and (fractional := labels != labels.round()).any():
+        raise ValueError(
+            f"{name} holds {labels[fractional][0]} at row {np.argmax(fractional)}, which is "
+            "continuous and no class label. Use regression, or pass the labels as text."
+        )
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            f"{name} mixes text and numbers, or holds other labels that cannot be sorted. Make "
+            "the labels one type, such as text."
+        ) from error
+    if len(classes) < 2:
+        raise ValueError(f"{name} holds only one class, {classes[0]}. At least two are needed.")
+    if classes.dtype.kind in "mM" and isinstance(classes[0].item(), int):
+        classes = pd.Index(classes).to_numpy(object)  # NumPy turns nanoseconds into bare numbers.
+    return classes, codes
