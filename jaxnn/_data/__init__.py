@@ -1,1 +1,8 @@
-"""The one data path: reading, scaling, splitting and padding."""
+"""The one path from the caller's data to a `Problem`.
+
+`samples` reads, `splits` deals out, `scaling` standardizes, and `layout` pads and masks.
+"""
+
+from jaxnn._data.tables import Records, Table
+
+__all__ = ["Records", "Table"]
