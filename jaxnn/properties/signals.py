@@ -106,7 +106,12 @@ def _pull_back(transfer: Transfer, n: Array, back: Array) -> Array:
 
 @jit_per_network
 def _through_any(
-    net: Network, members: Array, params: Params, x: Array, signs: Array, ranges: list[Any]
+    net: Network,
+    members: np.ndarray,
+    params: Params,
+    x: np.ndarray,
+    signs: np.ndarray,
+    ranges: list[Any],
 ) -> tuple[list[LayerSignals], Any]:
     """The same for any wiring, tick by tick. The gradient of a nudge is that of its net input."""
     tapped = Chain([probed(net, Dense | Activation)])
