@@ -10,14 +10,13 @@ from jaxnn.comparison.calls import compare_initializers, load_study, sweep_scale
 from jaxnn.comparison.data import Dataset
 from jaxnn.comparison.report import Report
 from jaxnn.fitting.calls import fit_classifier, fit_regressor
-from jaxnn.identification.calls import fit_dynamics
+from jaxnn.identification.fit import fit_dynamics
 from jaxnn.losses import Loss
-from jaxnn.models.classifier import Classifier
+from jaxnn.models.base import BaseModel
 from jaxnn.models.combining import combine, neuron
 from jaxnn.models.dynamic import DynamicModel
-from jaxnn.models.model import Model
-from jaxnn.models.regressor import Regressor
-from jaxnn.models.simulator import DivergenceError
+from jaxnn.models.model import Classifier, Model, Regressor
+from jaxnn.models.stepper import DivergenceError, Stepper
 from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.diagrams import (
     delay,
@@ -36,10 +35,10 @@ from jaxnn.networks.network import Block, Network
 from jaxnn.networks.radial import Radial
 from jaxnn.networks.recipes import mlp, perceptron, rbf
 from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
-from jaxnn.networks.wiring import Gain, Select
+from jaxnn.networks.wiring import Gain, Rescale, Select
 from jaxnn.properties.diagnosis import diagnose
 from jaxnn.properties.search import check_initializer, check_initializers
-from jaxnn.storage.calls import load, save
+from jaxnn.storage.files import load, save
 from jaxnn.trainers.bayesian import BayesianRegularization
 from jaxnn.trainers.gradient import Optax
 from jaxnn.trainers.levenberg_marquardt import LevenbergMarquardt
@@ -54,6 +53,7 @@ __version__ = "0.4.0"
 __all__ = [
     "STATIC",
     "Activation",
+    "BaseModel",
     "BayesianRegularization",
     "Block",
     "Branch",
@@ -77,9 +77,11 @@ __all__ = [
     "Radial",
     "Regressor",
     "Report",
+    "Rescale",
     "Run",
     "Runs",
     "Select",
+    "Stepper",
     "TappedDelay",
     "Trainer",
     "Transfer",

@@ -243,7 +243,7 @@ def test_a_fitting_network_is_an_ordinary_mlp_that_trains_further(load):
     assert np.mean((better.predict(x) - t) ** 2) < np.mean((model.predict(x) - t) ** 2) / 10
 
 
-@pytest.mark.parametrize("kind", ["cascade", "processing", "out of order, two outputs"])
+@pytest.mark.parametrize("kind", ["cascade", "processing", "narx", "out of order, two outputs"])
 def test_an_imported_network_exports(kind, load, tmp_path):
     model = load(NETS[kind].fields())
     jaxnn.onnx.export(model, tmp_path / "net.onnx")
@@ -271,6 +271,40 @@ def test_closing_the_loop_feeds_back_its_own_output(load, tmp_path):
     from_zeros = own_outputs_fed_back(NETS["narx"], x[:8], 0)
     np.testing.assert_allclose(matlab.close_loop(model).predict(x[:8, :2]), from_zeros, atol=1e-10)
     assert jax.tree.structure(closed.params) == jax.tree.structure(model.params)
+
+
+def test_only_narx_networks_are_dynamic_models(load):
+    kinds = [kind for kind in NETS if type(load(NETS[kind].fields())) is jaxnn.DynamicModel]
+    assert kinds == ["narx", "closed narx"]
+    fields = NETS["narx"].fields()
+    fields["outputs"][0, 1]["feedbackMode"] = "none"
+    assert type(load(fields)) is jaxnn.Model
+
+
+def test_an_imported_narx_runs_predicts_steps_and_trains(load, float64):
+    model, x = load(NETS["narx"].fields()), inputs(3)
+    past, u, y = (x[:4, :2], x[:4, 2]), x[4:, :2], x[4:, 2]
+    free, plant = own_outputs_fed_back(NETS["narx"], x, 4), model.start(past)
+    np.testing.assert_allclose(model.free_run(u, past=past), free, atol=1e-10)
+    np.testing.assert_allclose([plant.step(row) for row in u], free, atol=1e-10)
+    one_step = NETS["narx"].simulate(x)
+    np.testing.assert_allclose(model.predict(u, y, past=past), one_step[4:], atol=1e-10)
+    np.testing.assert_allclose(model(x), one_step, atol=1e-10)
+    for each, given in [(model, x), (matlab.close_loop(model), x[:, :2])]:
+        z, t = each.network_inputs(given), each.output_scaling.inverse().on_host(x[:, 2:])
+        rows = np.c_[z, np.tile(each.net.implied, (len(z), 1))]
+        whole, member = (
+            jaxnn.train(net, each.params, seen, t, trainer=jaxnn.LevenbergMarquardt(), epochs=5)
+            for net, seen in [(each.net, z), (each.net.member, rows)]
+        )
+        assert whole.loss == pytest.approx(member.loss)
+        assert whole.loss < np.mean((each.net.simulate(each.params, z)[1] - t) ** 2) / 2
+
+
+def test_large_unscaled_outputs_are_no_divergence(load):
+    net = Net([U], [TANSIG, LINEAR], {(0, 0): [1]}, {(0, 1): [1], (1, 0): [0]}, {1: []})
+    net.b[1, 0] += 1e5
+    np.testing.assert_allclose(load(net.fields()).predict(inputs(2)), net.simulate(inputs(2)))
 
 
 def test_the_measured_output_may_be_any_input_on_any_scale(load):
@@ -316,17 +350,17 @@ def test_a_closed_network_predicts_from_zeros_or_from_measured_outputs(size, loa
 
 def test_bad_loops_and_pasts_are_refused(load):
     model, x = load(NETS["narx"].fields()), inputs(3)
-    with pytest.raises(ValueError, match="1 rows, but the delays need at least 2"):
+    with pytest.raises(ValueError, match="past has 1 ticks, but 2 are needed"):
         matlab.close_loop(model, (x[:1, :2], x[:1, 2]))
-    with pytest.raises(ValueError, match="4 rows of u and 3 of y"):
+    with pytest.raises(ValueError, match="past u has 4 ticks but past y has 3"):
         matlab.close_loop(model, (x[:4, :2], x[:3, 2]))
     with pytest.raises(ValueError, match="without a delay"):
         matlab.close_loop(model, columns=[0])
-    with pytest.raises(ValueError, match="4 rows and y has 3"):
+    with pytest.raises(ValueError, match="x has 4 rows but y has 3"):
         matlab.prime(model, x[:4], x[:3, 2])
     with pytest.raises(ValueError, match="output is its last layer"):
         matlab.prime(load(NETS["out of order, two outputs"].fields()), x, np.ones((12, 4)))
-    with pytest.raises(ValueError, match="pass u alone"):
+    with pytest.raises(ValueError, match="needs its inputs as u"):
         matlab.free_run(model, past=(x[:, :2], x[:, 2]), steps=3)
     with pytest.raises(ValueError, match="time-delay or NARX"):
         matlab.close_loop(load(NETS["fitnet"].fields()))
@@ -452,6 +486,7 @@ def test_every_public_network_loads(shared_data):
             assert model.net.parameter_count == stored[name][0, 0].numWeightElements
     assert len(sizes) == 10
     narx = matlab.load(shared_data / "matlab" / "narx_open_welding.mat")
+    assert isinstance(narx, jaxnn.DynamicModel)
     assert matlab.close_loop(narx).net.in_size == 2
 
 

@@ -4,6 +4,7 @@ import pkgutil
 
 import jax
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
@@ -18,9 +19,9 @@ from jaxnn.networks._composite import Composite
 from jaxnn.networks.dynamics import PresetDelay
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Block, parameter_shapes
-from jaxnn.networks.steering import Median
+from jaxnn.networks.steering import Simulator, steered
 from jaxnn.networks.wiring import Rescale
-from jaxnn.onnx import blocks
+from jaxnn.onnx import _blocks
 
 RANDOM = np.random.default_rng(0)
 
@@ -103,7 +104,7 @@ def test_dynamic_networks_match_predict_tick_by_tick(kind, exported):
 
 
 def test_a_simulator_runs_on_from_a_state_or_from_measurements(exported):
-    members = model_of(jaxnn.series(Ensemble(jaxnn.narx([1, 3, 1]), 4, False), Median(4, 1)))
+    members = model_of(Simulator.of(Ensemble(steered(jaxnn.narx([1, 3, 1])), 4, False), 1))
     scaling = {"input_scaling": Rescale([1e6], 0.5), "output_scaling": Rescale([0], 3, -40)}
     model = DynamicModel(members.net, members.params, past_length=2, flat=True, **scaling)
     u, y = 1e6 + RANDOM.normal(size=(9, 1)), -40 + RANDOM.normal(size=(9, 1))
@@ -116,15 +117,32 @@ def test_a_simulator_runs_on_from_a_state_or_from_measurements(exported):
     rows = np.c_[u, y, np.arange(9) < 3]
     outputs = run_ticks(exported(model, measured=True), rows[None])[0]
     np.testing.assert_allclose(outputs[3:], wanted, atol=1e-11)
-    with pytest.raises(ValueError, match="for models from fit_dynamics"):
+    with pytest.raises(ValueError, match="for a DynamicModel"):
         exported(members, measured=True)
 
 
-def test_the_median_ignores_a_member_that_is_nan(exported):
-    model = Model(jaxnn.series(jaxnn.delay(6), Median(3, 2)), ())
-    state = np.array([[np.nan, 1, 5, 2, 3, np.nan], [1, 6, 2, 5, -np.inf, 4]])
-    y, _ = exported(model).run(None, {"x": np.zeros((2, 6)), "state": state})
-    assert y.tolist() == [[5, 2], [1, 5]]
+@pytest.mark.parametrize("gains", [[0.5, 0.1, 0.9, 3, -3], [0.5, 0.1, 2, 3], [0.5, 1e200, 0.2]])
+def test_every_path_leaves_out_the_same_members_whatever_comes_later(gains, exported, float64):
+    """Each member is y(t) = u(t) + gain·y(t - 1)."""
+    member = steered(jaxnn.narx([1, 1], [0], [1]))
+    layer = {"weight": [[[1, gain]] for gain in gains], "bias": np.zeros((len(gains), 1))}
+    net = Simulator.of(Ensemble(member, len(gains), False), 2)
+    model, u = DynamicModel(net, ((layer,),), flat=True), np.r_[np.ones(12), 1e9][:, None]
+    y, wanted = np.zeros(len(gains)), []
+    for (value,) in u:
+        with np.errstate(over="ignore"):
+            y = value + gains * y
+        sound = y[np.abs(y) <= 100 * max(2, value)]
+        wanted.append(np.median(sound) if 2 * len(sound) > len(y) else np.nan)
+    for found in (model(u), jax.jit(lambda m: m(u))(model), run_ticks(exported(model), u[None])[0]):
+        np.testing.assert_allclose(found, wanted, rtol=1e-12)
+    plant = model.start()
+    for run in (model.free_run, lambda u: [plant.step(row) for row in u]):
+        if np.isnan(wanted).any():
+            with pytest.raises(jaxnn.DivergenceError, match=f"step {np.isnan(wanted).argmax()}"):
+                run(u)
+        else:
+            np.testing.assert_allclose(run(u), wanted, rtol=1e-12)
 
 
 def test_a_run_continues_from_a_simulated_state_and_needs_no_input(exported):
@@ -148,11 +166,16 @@ def test_every_transfer_function_matches_also_at_ties_and_kinks(dtype, exported)
     np.testing.assert_allclose(y, model.predict(x), rtol=0, atol=50 * np.finfo(dtype).eps)
 
 
+def test_no_transfer_function_enlarges_its_input_as_the_shared_check_assumes():
+    n = np.float32([-1e9, -3, -0.5, 0, 0.5, 3, 1e9])
+    assert all((abs(f(n)) <= np.maximum(1, abs(n))).all() for f in transfer.BY_NAME.values())
+
+
 def test_every_primitive_has_a_case():
     for module in pkgutil.iter_modules(jaxnn.networks.__path__):
         for each in vars(importlib.import_module(f"jaxnn.networks.{module.name}")).values():
             if isinstance(each, type) and issubclass(each, Block):
-                assert each in (Block, Composite, *blocks._CASES)
+                assert each in (Block, Composite, *_blocks._CASES)
 
 
 def test_large_offsets_survive_in_front_of_a_float32_network(exported):
@@ -221,7 +244,7 @@ SWALLOWING = [
     jaxnn.Graph([0, 1], [2], [(0, 2)], activation="hardlim"),
     jaxnn.series(jaxnn.Dense(2, 2), jaxnn.rbf([2, 3, 1])),
     jaxnn.series(jaxnn.Dense(2, 20), jaxnn.rbf([20, 3, 1])),
-    jaxnn.series(jaxnn.Select(2, [0]), jaxnn.Dense(1, 3), Median(3, 1)),
+    Ensemble(jaxnn.mlp([2, 3, 3, 2], ["relu", "hardlim"]), 3),
 ]
 
 
@@ -233,6 +256,18 @@ def test_nan_infinity_and_overflow_give_nan_in_their_row_alone(net, exported, tm
         (y,) = runtime.run(None, {"x": BAD_ROWS})
         assert np.isnan(y[:4]).all()
         np.testing.assert_allclose(y[4], model.predict(BAD_ROWS[4]), atol=1e-6)
+
+
+def test_members_share_one_check_unless_their_weights_could_overflow(exported, tmp_path):
+    def checks(model):
+        y = exported(model).run(None, {"x": np.array([[1e15, 1e15], [0, 0]])})[0]
+        nodes = onnx.load(tmp_path / "model.onnx").graph.node
+        return sum(node.op_type == "Where" for node in nodes), np.isnan(y[:, 0]).tolist()
+
+    model = model_of(Ensemble(jaxnn.mlp([2, 3, 1], "hardlim"), 20), np.float32)
+    assert checks(model) == (3, [False, False])
+    huge = model.replace(params=jax.tree.map(lambda leaf: 1e30 * leaf, model.params))
+    assert checks(huge) == (22, [True, False])
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,8 @@ import jaxnn
 from jaxnn._data.columns import Columns
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.network import Block, parameter_shapes
-from jaxnn.storage.kinds import KINDS, NAMES
-from jaxnn.storage.labels import label_kinds
+from jaxnn.storage._kinds import KINDS, NAMES
+from jaxnn.storage._labels import label_kinds
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 X = np.random.default_rng(0).normal(size=(6, 2))
@@ -200,7 +200,7 @@ OVERSIZED = [
     node("Radial", in_size=1, out_size=HUGE),
     node("Activation", size=HUGE, transfer="linear"),
     node("Select", in_size=HUGE, channels=[0]),
-    node("Median", members=HUGE, size=1),
+    node("Peak", size=HUGE),
     node("Blend", size=HUGE),
     members(LONG_DELAY, 1000),
     members(members(WIRE, 10**4), 10**4),
@@ -279,9 +279,26 @@ def test_labels_come_back_as_they_were_also_from_a_file_of_format_2(tmp_path):
 
 
 def test_format_1_is_written_when_it_suffices(tmp_path):
-    for path in FIXTURES.glob("*.jaxnn"):
+    for path in (FIXTURES / "regressor.jaxnn", FIXTURES / "classifier.jaxnn"):
         jaxnn.save(jaxnn.load(path), tmp_path / path.name)
         assert header_of(tmp_path / path.name) == header_of(path)
+
+
+def test_a_dynamic_model_of_format_1_becomes_that_of_format_2(tmp_path):
+    model, newer = jaxnn.load(FIXTURES / "dynamic.jaxnn"), FIXTURES.parent / "format2/dynamic.jaxnn"
+    assert model.net.reach == header_of(FIXTURES / "dynamic.jaxnn")["model"]["object"][1]["reach"]
+    assert model == jaxnn.load(newer)
+    jaxnn.save(model, tmp_path / "model")
+    assert header_of(tmp_path / "model") == header_of(newer)
+    assert header_of(newer)["version"] == 2
+
+
+def test_a_median_of_format_1_also_opens_within_another_network(tmp_path):
+    delays = node("TappedDelay", size=1, delays=[1], initial=[0])
+    listed = node("Ensemble", member=delays, size=3, average=False)
+    median = node("Chain", blocks=[listed, node("Median", members=3, size=1)])
+    write_header(tmp_path / "model.npz", model_node(node("Chain", blocks=[WIRE, median])))
+    assert jaxnn.load(tmp_path / "model.npz").predict([1, 2, 3]).tolist() == [[0], [1], [2]]
 
 
 Side = enum.StrEnum("Side", ["left", "right"])

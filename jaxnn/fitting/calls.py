@@ -16,9 +16,8 @@ from jaxnn.fitting.cross_training import cross_train
 from jaxnn.fitting.folds import copy_groups, held_out_rows, padded_size, split
 from jaxnn.initializers.lookup import InitializerLike
 from jaxnn.losses import Loss, cross_entropy, mse
-from jaxnn.models.classifier import Classifier
-from jaxnn.models.intervals import ErrorSample
-from jaxnn.models.regressor import Regressor
+from jaxnn.models._intervals import ErrorSample
+from jaxnn.models.model import Classifier, Regressor
 from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.wiring import Rescale
 from jaxnn.trainers.gradient import TrainerLike, as_trainer

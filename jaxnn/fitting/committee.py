@@ -12,7 +12,7 @@ from jaxnn._numerics import Params
 from jaxnn.fitting import stacking
 from jaxnn.fitting.cross_training import Trained
 from jaxnn.losses import Loss
-from jaxnn.models.rows import map_rows
+from jaxnn.models._rows import map_rows
 from jaxnn.networks.combinators import Branch
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network

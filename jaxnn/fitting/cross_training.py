@@ -15,7 +15,7 @@ from jaxnn._numerics import Key, Params
 from jaxnn.fitting.candidates import Candidate
 from jaxnn.fitting.stacking import calibrated_loss
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
-from jaxnn.models.rows import map_rows
+from jaxnn.models._rows import map_rows
 from jaxnn.networks.layers import short_name
 from jaxnn.networks.network import Network
 from jaxnn.training._draws import draw_members

@@ -1,6 +1,6 @@
 """Trained `network` objects from MATLAB's .mat files, as ordinary models."""
 
-from jaxnn.matlab.assembly import load
+from jaxnn.matlab.loading import load
 from jaxnn.matlab.loops import close_loop, free_run, prime
 from jaxnn.matlab.resilient import trainrp
 

@@ -1,26 +1,32 @@
 """Start a dynamic model from past data, and close a NARX network's loop."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
 
-from jaxnn._checks import whole_number
 from jaxnn._data.columns import Columns
-from jaxnn._numerics import precision_of
+from jaxnn._data.samples import read_samples
+from jaxnn._data.tables import Table
+from jaxnn.models.base import BaseModel
+from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
-from jaxnn.models.simulator import BLOWN_UP, DivergenceError
 from jaxnn.networks._composite import Composite, has_params
-from jaxnn.networks.combinators import Chain, Feedback
+from jaxnn.networks.combinators import Chain, Feedback, has_loop, in_series
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.network import Network, State, parameter_shapes
+from jaxnn.networks.steering import Peak, Simulator, blended, memory_length
 from jaxnn.networks.wiring import Rescale, Select
 
+Imported = TypeVar("Imported", bound=BaseModel)
+Past = tuple[Table | None, Table]
 
-def prime(model: Model, x: Any, y: Any = None) -> Model:
+
+def prime(model: Imported, x: Table | None, y: Table | None = None) -> Imported:
     """The model with its delays set as MATLAB's `preparets` sets them, ready to `predict`.
 
     Delayed inputs start from the end of `x`, and delayed layers from zeros. The new starting
@@ -32,13 +38,17 @@ def prime(model: Model, x: Any, y: Any = None) -> Model:
         y: For a network whose loop is closed: the outputs measured at the same ticks, from which
             the delayed output starts.
     """
-    _check_dynamic(model)
-    measured = None if y is None else _scaled_outputs(model, y)
-    if x is None and measured is not None and not model.net.in_size:
-        x = measured[:, :0]
-    z, longest = _past_inputs(model, x)
-    if measured is not None and len(measured) != len(z):
-        raise ValueError(f"x has {len(z)} rows and y has {len(measured)}. Give the same ticks.")
+    longest = _longest_delay(model)
+    outputs = Columns((None,) * model.net.out_size, model.output_names)
+    given = read_samples(
+        x if model.net.in_size or y is None else None,
+        y,
+        columns=model._columns,
+        output_columns=Columns.numeric(0) if y is None else outputs,
+    )
+    if len(z := model.network_inputs(given.x)) < longest:
+        raise ValueError(f"The past has {len(z)} rows, but the delays need at least {longest}.")
+    measured = None if y is None else Rescale(*_output_constants(model)).inverse().on_host(given.y)
     # With blank layers, only the inputs reach the delays, and y as the last layer's bias.
     net, state = Chain([_with_primitives(model.net, _blank)]), None
     params = jax.tree.map(lambda leaf: np.zeros(leaf.shape), parameter_shapes(net))
@@ -53,8 +63,8 @@ def prime(model: Model, x: Any, y: Any = None) -> Model:
 
 
 def close_loop(
-    model: Model, past: tuple[Any, Any] | None = None, *, columns: Sequence[int] | None = None
-) -> Model:
+    model: BaseModel, past: Past | None = None, *, columns: Sequence[int] | None = None
+) -> DynamicModel:
     """An open-loop NARX model with its own output in place of the measured one.
 
     The result takes only u, and has the same parameters.
@@ -65,9 +75,41 @@ def close_loop(
             them, the delays start as the open model's do: from zeros in the data's units.
         columns: The inputs that hold the measured y; by default the last ones.
     """
-    fed, free = _split_columns(model, columns)
-    if past is not None:
-        model = _starting_from(model, _state_after(model, _joined(past, fed, free)))
+    fed = _measured_columns(model, columns)
+    last = list(range(model.net.in_size - len(fed), model.net.in_size))
+    if isinstance(model, DynamicModel) and model.net.loop == "open" and fed == last:
+        closed = model.with_loop("closed")
+    else:
+        closed = _closed(model, fed)
+    return closed if past is None else _starting_from(closed, closed.start(past).state)
+
+
+def free_run(
+    model: BaseModel,
+    u: Table | None = None,
+    *,
+    past: Past,
+    steps: int | None = None,
+    columns: Sequence[int] | None = None,
+) -> np.ndarray:
+    """`close_loop(model, columns=columns).free_run(u, past=past, steps=steps)`."""
+    return close_loop(model, columns=columns).free_run(u, past=past, steps=steps)
+
+
+def narx_or_plain(model: Model, open_loop: bool) -> Model | DynamicModel:
+    """The model as a `DynamicModel`, if it is a NARX network whose past outputs fix its state."""
+    net, *others = in_series(model.net)
+    if isinstance(net, Feedback) and not others and memory_length(net) is not None:
+        return _simulator(model, net, model.input_scaling)
+    if open_loop and not has_loop(model.net):
+        with contextlib.suppress(ValueError):  # It has no delays, or the input is something else.
+            return close_loop(model).with_loop("open")
+    return model
+
+
+def _closed(model: BaseModel, fed: list[int]) -> DynamicModel:
+    """The model with its outputs wired to the inputs `fed`."""
+    free = [column for column in range(model.net.in_size) if column not in fed]
     into, out_of = _constants(model.input_scaling, model.net.in_size), _output_constants(model)
     # From the network's output units, through the data's, to those of the input it replaces.
     offset, gain, shift = into[:, fed]
@@ -82,81 +124,42 @@ def close_loop(
             f"The inputs {fed} reach the output without a delay, so they cannot be fed back. If "
             "the network went through MATLAB's removedelay, undo that with adddelay."
         )
-    net = Feedback([inner])
-    return Model(
-        net,
-        net.join_params([inner.join_params([*(() for _ in wiring), model.params])]),
-        input_scaling=Rescale(*into[:, free]) if free else None,
+    return _simulator(model, Feedback([inner]), Rescale(*into[:, free]) if free else None)
+
+
+def _simulator(model: BaseModel, loop: Feedback, input_scaling: Rescale | None) -> DynamicModel:
+    """`loop`, which has the model's parameters, as the one member of a simulator."""
+    params = Chain([model.net]).join_params([model.params])
+    # MATLAB may leave the outputs unscaled, and then the last layer's weights tell their size.
+    reach = 1 + sum(np.abs(leaf).sum() for leaf in jax.tree.leaves(params[-1:]))
+    return DynamicModel(
+        Simulator.of(blended(loop), float(reach)),
+        params,
+        input_scaling=input_scaling,
         output_scaling=model.output_scaling,
         output_names=model.output_names,
         flat=model.flat,
+        past_length=_longest_delay(model),
+        primed=True,
     )
 
 
-def free_run(
-    model: Model,
-    u: Any = None,
-    *,
-    past: tuple[Any, Any],
-    steps: int | None = None,
-    columns: Sequence[int] | None = None,
-) -> np.ndarray:
-    """Simulate an open-loop NARX model on its own outputs: one row for each row of `u`.
-
-    This is `close_loop(model, past).predict(u)`, but a new `past` compiles nothing. For a model
-    without u, pass `steps` and `past=(None, y)`.
-    """
-    fed, free = _split_columns(model, columns)
-    if (u is None) == bool(free) or (steps is None) != bool(free):
-        raise ValueError(
-            f"This model has {len(free)} inputs, so pass {'u' if free else 'steps'} alone."
-        )
-    closed, state = close_loop(model, columns=fed), _state_after(model, _joined(past, fed, free))
-    z = closed.network_inputs(u) if free else np.zeros((whole_number("steps", steps), 0))
-    with precision_of(closed.params):
-        y = np.asarray(closed.net.simulate(closed.params, np.atleast_2d(z), state=state)[1], float)
-    bound = BLOWN_UP * max(np.abs(each).max(initial=1) for each in (z, *state))
-    if not (sound := (np.abs(y) <= bound).all(axis=1)).all():
-        raise DivergenceError(int(np.argmin(sound)))
-    y = y if model.output_scaling is None else model.output_scaling.on_host(y)
-    return y[:, 0] if model.flat else y
-
-
-def _check_dynamic(model: Model) -> None:
-    if not isinstance(model, Model):
+def _longest_delay(model: BaseModel) -> int:
+    if not isinstance(model, BaseModel):
         raise TypeError(f"model must be a result of jaxnn.matlab.load, got {type(model).__name__}.")
-    lines = [block for block in model.net.primitives() if block.is_dynamic]
+    lines = [b for b in model.net.primitives() if b.is_dynamic and not isinstance(b, Peak)]
     if not lines or not all(isinstance(line, TappedDelay) for line in lines):
         raise ValueError("model must be a time-delay or NARX network: delays, and no other state.")
+    return max(len(line.initial_state()) for line in lines)
 
 
-def _past_inputs(model: Model, x: Any) -> tuple[np.ndarray, int]:
-    """`x` in the network's units, and the longest delay."""
-    z = np.atleast_2d(model.network_inputs(x))
-    longest = max(len(line) for line in Chain([model.net]).initial_state())
-    if len(z) < longest:
-        raise ValueError(f"The past has {len(z)} rows, but the delays need at least {longest}.")
-    return z, longest
-
-
-def _scaled_outputs(model: Model, y: Any) -> np.ndarray:
-    y = np.atleast_2d(Columns((None,) * model.net.out_size, model.output_names).encode("y", y))
-    return y if model.output_scaling is None else model.output_scaling.inverse().on_host(y)
-
-
-def _state_after(model: Model, x: Any) -> State:
-    """The state after a run on the inputs `x`, as a tuple with an entry for each delay line."""
-    z, net = _past_inputs(model, x)[0], Chain([model.net])
-    with precision_of(model.params):
-        return tuple(map(np.asarray, net.simulate(net.join_params([model.params]), z)[0]))
-
-
-def _starting_from(model: Model, state: State) -> Model:
+def _starting_from(model: Imported, state: State) -> Imported:
     lines = iter(state)
 
     def started(block: Network) -> Network:
-        if isinstance(block, TappedDelay) and block.is_dynamic:
-            return TappedDelay(block.size, block.delays, np.asarray(next(lines)))
+        held = next(lines) if block.is_dynamic else None
+        if isinstance(block, TappedDelay) and held is not None:
+            return TappedDelay(block.size, block.delays, np.asarray(held))
         return block
 
     return model.replace(net=_with_primitives(model.net, started))
@@ -173,9 +176,8 @@ def _with_primitives(net: Network, change: Callable[[Network], Network]) -> Netw
     return dataclasses.replace(net, blocks=[_with_primitives(b, change) for b in net.blocks])  # type: ignore[call-arg]
 
 
-def _split_columns(model: Model, columns: Sequence[int] | None) -> tuple[list[int], list[int]]:
-    """The inputs that hold the measured output, and the others."""
-    _check_dynamic(model)
+def _measured_columns(model: BaseModel, columns: Sequence[int] | None) -> list[int]:
+    _longest_delay(model)
     inputs, outputs = model.net.in_size, model.net.out_size
     fed = list(range(inputs - outputs, inputs) if columns is None else columns)
     if len(set(fed)) != outputs or len(fed) != outputs or not set(fed) <= set(range(inputs)):
@@ -189,10 +191,10 @@ def _split_columns(model: Model, columns: Sequence[int] | None) -> tuple[list[in
             f"The inputs {fed} are not scaled like the outputs, so this may not be an open-loop "
             "NARX network. If it is, pass the inputs that hold the measured output as columns=."
         )
-    return fed, [column for column in range(inputs) if column not in fed]
+    return fed
 
 
-def _scaled_alike(model: Model, fed: list[int]) -> bool:
+def _scaled_alike(model: BaseModel, fed: list[int]) -> bool:
     offset, gain, shift = _constants(model.input_scaling, model.net.in_size)[:, fed]
     centre, spread, level = _output_constants(model)
     ends = ((np.array([[-1.0], [1.0]]) - centre) * spread + level - offset) * gain + shift
@@ -204,20 +206,5 @@ def _constants(scaling: Rescale | None, size: int) -> np.ndarray:
     return np.array([scaling.offset, scaling.gain, scaling.shift])
 
 
-def _output_constants(model: Model) -> np.ndarray:
+def _output_constants(model: BaseModel) -> np.ndarray:
     return _constants(model.output_scaling, model.net.out_size)
-
-
-def _joined(past: Any, fed: list[int], free: list[int]) -> np.ndarray:
-    """The open model's inputs, from the pair (u, y)."""
-    if not isinstance(past, tuple | list) or len(past) != 2:
-        raise ValueError("past must be a pair (u, y) of recordings, with None for no u.")
-    y = np.atleast_2d(Columns.numeric(len(fed)).encode("The past y", past[1]))
-    u = (
-        np.atleast_2d(Columns.numeric(len(free)).encode("The past u", past[0]))
-        if free
-        else y[:, :0]
-    )
-    if len(u) != len(y):
-        raise ValueError(f"past has {len(u)} rows of u and {len(y)} of y. Give the same ticks.")
-    return np.hstack([u, y])[:, np.argsort(free + fed)]

@@ -1,22 +1,30 @@
 """Models written by hand: a single neuron, and a neuron that combines other models."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn._checks import finite_array, real_number
 from jaxnn._numerics import default_float
-from jaxnn.models.model import Model
-from jaxnn.models.regressor import Regressor
+from jaxnn.models.base import BaseModel
+from jaxnn.models.model import Model, Regressor
 from jaxnn.networks.combinators import Branch, Chain
 from jaxnn.networks.recipes import mlp
 from jaxnn.networks.wiring import Rescale
 from jaxnn.transfer import TransferLike
 
 
-def neuron(weights: Any, bias: float | None = 0.0, transfer: TransferLike = "logsig") -> Model:
-    """One neuron, a = f(w·p + b). With `bias=None` it has no bias to train."""
+def neuron(
+    weights: ArrayLike, bias: float | None = 0.0, transfer: TransferLike = "logsig"
+) -> Model:
+    """One neuron, a = f(w·p + b). With `bias=None` it has no bias to train.
+
+    Examples:
+        >>> import jaxnn
+        >>> print(jaxnn.neuron([3, 2], bias=1.5, transfer="poslin").predict([-5, 8]))
+        2.5
+    """
     row = np.atleast_1d(finite_array("weights", weights))
     if row.ndim != 1:
         raise ValueError(f"weights has shape {row.shape}. Give a list with one for each input.")
@@ -27,8 +35,8 @@ def neuron(weights: Any, bias: float | None = 0.0, transfer: TransferLike = "log
 
 
 def combine(
-    models: Sequence[Model],
-    weights: Any,
+    models: Sequence[BaseModel],
+    weights: ArrayLike,
     bias: float | None = 0.0,
     transfer: TransferLike | None = None,
 ) -> Model:
@@ -40,7 +48,7 @@ def combine(
     """
     if (
         not isinstance(models, Sequence)
-        or not all(isinstance(m, Model) for m in models)
+        or not all(isinstance(m, BaseModel) for m in models)
         or not models
     ):
         raise TypeError("models must be a list of models, such as those from jaxnn.neuron.")
@@ -69,7 +77,7 @@ def combine(
     )
 
 
-def _after(centre: Rescale | None, model: Model) -> Model:
+def _after(centre: Rescale | None, model: BaseModel) -> BaseModel:
     """The same model, for inputs that have passed `centre`."""
     if centre is None or centre.in_size != model.net.in_size:  # `Branch` names a wrong size.
         return model

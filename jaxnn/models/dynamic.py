@@ -1,50 +1,77 @@
 """A simulator of a recorded system. Output row t always belongs to input row t."""
 
+import dataclasses
 import functools
 from dataclasses import field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from jax import Array
 
 from jaxnn._checks import whole_number
+from jaxnn._data.columns import Columns
 from jaxnn._data.records import refuse_swapped, require_adjoining
+from jaxnn._data.samples import read_samples
+from jaxnn._data.tables import Table
+from jaxnn._engine.devices import preferring_cpu
+from jaxnn._engine.programs import jit_per_network, round_up
+from jaxnn._numerics import Params, precision_of
 from jaxnn._struct import STATIC
-from jaxnn.models.intervals import ErrorSample, half_width_ahead
-from jaxnn.models.model import Model
-from jaxnn.models.simulator import Channels, Simulator
-from jaxnn.models.stepper import Stepper
-from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.steering import memory_length, steered
+from jaxnn.models._intervals import ErrorSample, half_width_ahead
+from jaxnn.models._rows import map_rows
+from jaxnn.models.base import FINDING, BaseModel, fixed_scaling
+from jaxnn.models.stepper import DivergenceError, Stepper
+from jaxnn.networks.steering import Simulator, memory_length
+from jaxnn.networks.wiring import Rescale
+
+_FEWEST_TICKS_AT_ONCE, _MOST_TICKS_AT_ONCE = 32, 2048
+_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE = 1024, 2**20
 
 
-class DynamicModel(Model):
-    """What `fit_dynamics` returns: the median of several networks, each fed its own outputs.
+class DynamicModel(BaseModel):
+    """The median of networks that are each fed their own outputs. For a NARX network f,
+
+        ŷ(t) = f(u(t), u(t - 1), ..., ŷ(t - 1), ŷ(t - 2), ...),
+
+    with the measured y in place of ŷ where there is one. `fit_dynamics` returns such a model, and
+    so does `matlab.load` for a NARX network.
 
     `past` is always `(u, y)` for the ticks just before the first row, or `y` alone if the system
-    has no input. It must have at least `past_length` rows.
+    has no input. Once half of the members blow up, the methods raise `DivergenceError`, and
+    `model(u)` and exports give NaN.
 
     Attributes:
-        past_length: How many past ticks set the state.
-        reach: The largest scaled value in the training records.
+        past_length: The fewest ticks that `past` may have.
+        primed: The initial state of `net` is a true start, so that `past` may be left out.
         errors: The held-out errors 1, 2, 4, 8, ... ticks ahead.
     """
 
+    net: Simulator = field(metadata=STATIC)
     past_length: int = field(default=0, kw_only=True, metadata=STATIC)
-    reach: float = field(default=1.0, kw_only=True, metadata=STATIC)
-    errors: tuple[ErrorSample, ...] = field(default=(), kw_only=True, metadata=STATIC)
+    primed: bool = field(default=False, kw_only=True, metadata=STATIC)
+    errors: tuple[ErrorSample, ...] = field(default=(), kw_only=True, metadata=FINDING)
 
-    def free_run(self, u: Any = None, *, past: Any = None, steps: int | None = None) -> np.ndarray:
+    def __post_init__(self) -> None:
+        if not isinstance(self.net, Simulator):
+            raise TypeError("net must be a dynamic model's own. For any other, use jaxnn.Model.")
+        super().__post_init__()
+
+    def free_run(
+        self, u: Table | None = None, *, past: Any = None, steps: int | None = None
+    ) -> np.ndarray:
         """The response to `u`, one output for each row, with no measured output after `past`.
 
         A system without input takes `steps` in place of `u`.
-
-        Raises:
-            DivergenceError: If half of the members or more blow up.
         """
-        return self._answer(self._free_run(u, past, steps)[0])
+        return self._answer(self._free_run(u, past, steps)[:, 0])
 
     def forecast(
-        self, u: Any = None, *, past: Any = None, steps: int | None = None, level: float = 0.95
+        self,
+        u: Table | None = None,
+        *,
+        past: Any = None,
+        steps: int | None = None,
+        level: float = 0.95,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(`free_run`, low, high): a band that should hold this share of the measured outputs.
 
@@ -53,86 +80,169 @@ class DynamicModel(Model):
         """
         from scipy.special import ndtri
 
-        scaled, members = self._free_run(u, past, steps)
-        centre = self._answer(scaled)
-        measured = half_width_ahead(self.errors, len(centre), level)
-        apart = np.nan_to_num(members, nan=np.inf)
+        run = self._free_run(u, past, steps)
+        measured = half_width_ahead(self.errors, len(run), level)
+        apart = np.nan_to_num(np.abs(run[:, 1:] - run[:, :1]), nan=np.inf)
         # Half of a normal distribution lies within 0.6745 deviations of its median.
-        deviation = np.median(np.abs(apart - np.median(apart, 1, keepdims=True)), 1) / 0.6745
+        deviation = np.median(apart, axis=1) / 0.6745
         gain = np.abs(self.output_scaling.gain) if self.output_scaling else 1
         half_width = self._shaped(np.maximum(measured, ndtri((1 + level) / 2) * deviation * gain))
+        centre = self._answer(run[:, 0])
         return centre, centre - half_width, centre + half_width
 
-    def predict(self, u: Any, y: Any = None, *, past: Any = None, ahead: int = 1) -> np.ndarray:  # type: ignore[override]
+    def predict(
+        self, u: Table | None, y: Table | None = None, *, past: Any = None, ahead: int = 1
+    ) -> np.ndarray:
         """For each row t, the output predicted from u up to t and the measured y up to t - ahead.
 
-        `past` needs `past_length + ahead - 1` rows. Without input, pass `u=None`.
+        `past` needs `past_length + ahead - 1` rows. Without input, pass `u=None`. A `primed` model
+        also takes the inputs of `net` alone, as `Model.predict` does.
         """
-        if y is None:
+        if y is not None:
+            rows = self._rows(u, y)
+        elif self.primed and u is not None:
+            x = np.atleast_2d(self.network_inputs(u))
+            rows = np.hstack([x, np.tile(self.net.implied, (len(x), 1))])
+        else:
             raise ValueError("predict needs the measured outputs y. Without them, use free_run.")
-        simulator = self._simulator
-        present = simulator.measured(u, y)
-        before = self._past(past, self.past_length + whole_number("ahead", ahead) - 1, u, y)
-        rows = np.concatenate([before, present])
-        if ahead == 1 or not self._is_steerable:
-            return self._answer(simulator.run(rows, len(before))[0])
-        return self._answer(simulator.ahead(rows, self.past_length, ahead))
+        memory = memory_length(self.net.member)
+        if whole_number("ahead", ahead) > 1 and memory is not None:
+            before = self._past(past, memory + ahead - 1, u, y)
+            return self._answer(self._ahead(np.concatenate([before, rows]), memory, ahead))
+        if ahead > 1:  # No window of measurements fixes a hidden state.
+            rows[:, -1] = 0
+        return self._answer(self._run(self._past(past, None, u, y), rows)[:, 0])
 
     def start(self, past: Any = None) -> Stepper:
-        """A simulator that goes on from `past` one tick at a time, for a control loop."""
-        return Stepper(self._simulator, self._past(past, self.past_length), self._answer)
+        """A simulation that goes on from `past` one tick at a time, for a control loop."""
+        net, scaling, before = self._steered, self._row_scaling, self._past(past)
+        return Stepper(net, self._checked_params(), before, scaling, self._rows, self._answer)
 
-    def predict_members(self, x: Any) -> np.ndarray:
-        raise TypeError("A dynamic model needs a past. Use free_run or forecast.")
+    def with_loop(self, loop: str) -> Self:
+        """The same model, whose `net`, `model(x)` and export take other inputs.
+
+        Args:
+            loop: "closed" for u, "open" for [u, y], and "steered" for [u, y, κ], with κ = 1 where
+                y was measured and κ = 0 where the model goes on from its own output.
+        """
+        net = dataclasses.replace(self.net, loop=loop)
+        constants = np.array(dataclasses.astuple(self._row_scaling))[:, : net.in_size]
+        return self.replace(net=net, input_scaling=Rescale(*constants) if net.in_size else None)
 
     @property
-    def _ensemble(self) -> Any:
-        return next(self.net.primitives())
+    def _columns(self) -> Columns:
+        return super()._columns if self.net.loop == "closed" else Columns.numeric(self.net.in_size)
 
     @functools.cached_property
-    def _is_steerable(self) -> bool:
-        return memory_length(self._ensemble.member) is not None
-
-    @property
-    def _simulator(self) -> Simulator:
-        net, inputs, outputs = self._wiring
-        return Simulator.of(net, self._checked_params()[0], self.reach, inputs, outputs)
+    def _steered(self) -> Simulator:
+        return dataclasses.replace(self.net, loop="steered", with_members=True)
 
     @functools.cached_property
-    def _wiring(self) -> tuple[Ensemble, Channels, Channels]:
-        net = Ensemble(steered(self._ensemble.member), self._ensemble.size, average=False)
-        standardizer = self.output_scaling and self.output_scaling.inverse()
-        inputs = Channels(self.net.in_size, self._columns.names, self.input_scaling)
-        outputs = Channels(self.net.out_size, self.output_names, standardizer)
-        return net, inputs, outputs
+    def _row_scaling(self) -> Rescale:
+        """From [u, y, κ] in the data's units to the network's."""
+        constants = np.tile([[0.0], [1.0], [0.0]], self.net.member.in_size)
+        if before := fixed_scaling(self.input_scaling):
+            constants[:, : self.net.in_size] = dataclasses.astuple(before)
+        if after := fixed_scaling(self.output_scaling):
+            constants[:, self.net.inputs : -1] = dataclasses.astuple(after.inverse())
+        return Rescale(*constants)
 
-    def _past(self, past: Any, needed: int, u: Any = None, y: Any = None) -> np.ndarray:
-        if past is None and not needed:
-            return np.zeros((0, self._simulator.net.in_size))
+    def _rows(
+        self, u: Table | None, y: Table | None = None, ticks: int = 1, prefix: str = ""
+    ) -> np.ndarray:
+        """Scaled rows [u, y, κ], with κ = 1 if `y` is given; `ticks` of them if neither is."""
+        inputs, outputs = self.net.inputs, self.net.outputs
+        if (u is None) != (inputs == 0):
+            needs = "has no input, so pass None" if u is not None else "needs its inputs"
+            raise ValueError(f"This system {needs} as {prefix}u.")
+        if u is None and y is None:
+            return np.zeros((ticks, outputs + 1))
+        measured = Columns((None,) * outputs, self.output_names)
+        given = read_samples(
+            u,
+            y,
+            columns=self.columns or Columns.numeric(inputs),
+            output_columns=Columns.numeric(0) if y is None else measured,
+            evenly_sampled=True,
+            names=(f"{prefix}u", f"{prefix}y"),
+        )
+        rows = np.zeros((len(given.x), inputs + outputs + 1))
+        rows[:, :inputs] = given.x
+        if y is not None:
+            rows[:, inputs:-1], rows[:, -1] = given.y, 1
+        return self._row_scaling.on_host(rows)
+
+    def _past(
+        self, past: Any, needed: int | None = None, u: Table | None = None, y: Table | None = None
+    ) -> np.ndarray:
+        """The rows of `past` that matter to the run on `u` and `y`."""
+        optional = needed is None and self.primed
+        needed = self.past_length if needed is None else needed
+        if past is None and (optional or not needed):
+            return np.zeros((0, self.net.member.in_size))
         is_pair = isinstance(past, tuple | list) and len(past) == 2
-        if not self.net.in_size and past is not None and not (is_pair and past[0] is None):
+        if not self.net.inputs and past is not None and not (is_pair and past[0] is None):
             past, is_pair = (None, past), True
-        if not is_pair:
-            form = "(u, y)" if self.net.in_size else "y"
+        if not is_pair or past[1] is None:
+            form = "(u, y)" if self.net.inputs else "y"
             raise ValueError(
                 f"Pass past={form}: the signals for the {needed} or more ticks before row 0."
             )
         refuse_swapped(past, u)
         require_adjoining(past[1], u if y is None else y)
-        x = self._simulator.measured(past[0], past[1], "past ")
-        if len(x) < needed:
-            raise ValueError(f"past has {len(x)} ticks, but {needed} are needed. Pass more of it.")
+        rows = self._rows(past[0], past[1], prefix="past ")
+        if len(rows) < needed:
+            raise ValueError(
+                f"past has {len(rows)} ticks, but {needed} are needed. Pass more of it."
+            )
         # A hidden state can only be run in from rest, and then all the past helps.
-        return x[len(x) - needed :] if self._is_steerable else x
+        memory = memory_length(self.net.member)
+        return rows if memory is None else rows[max(0, len(rows) - max(needed, memory)) :]
 
-    def _free_run(self, u: Any, past: Any, steps: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def _free_run(self, u: Table | None, past: Any, steps: int | None) -> np.ndarray:
         if u is not None and steps is not None:
             raise ValueError("Pass u or steps, not both: there is one output for each row of u.")
-        ticks = 0 if self.net.in_size or u is not None else whole_number("steps", steps)
-        future = self._simulator.unmeasured(u, ticks)
-        before = self._past(past, self.past_length, u)
-        return self._simulator.run(np.concatenate([before, future]), len(before))
+        ticks = 0 if self.net.inputs or u is not None else whole_number("steps", steps)
+        rows = self._rows(u, ticks=ticks)
+        return self._run(self._past(past, u=u), rows)
 
-    def _answer(self, y: np.ndarray) -> np.ndarray:
-        """Scaled outputs in the data's units."""
-        return self._shaped(y if self.output_scaling is None else self.output_scaling.on_host(y))
+    def _run(self, before: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each of the `rows`, the median and then the members: (ticks, 1 + members, out)."""
+        net, params, count = self._steered, self._checked_params(), len(before) + len(rows)
+        # Stretches of a few fixed lengths keep new lengths from compiling.
+        length = min(max(_FEWEST_TICKS_AT_ONCE, round_up(count, bits=1)), _MOST_TICKS_AT_ONCE)
+        padded = np.concatenate([before, rows, np.zeros((-count % length, net.in_size))])
+        state, outputs = net.initial_state(), []
+        with preferring_cpu(), precision_of(params):
+            for stretch in padded.reshape(-1, length, net.in_size):
+                state, output = net.simulate(params, stretch, state=state)
+                outputs.append(output)
+        y = np.concatenate(outputs, dtype=np.float64)[len(before) : count]
+        _refuse_divergence(y)
+        return y.reshape(len(rows), -1, net.outputs)
+
+    def _ahead(self, rows: np.ndarray, measured: int, free: int) -> np.ndarray:
+        """The output at the end of each window of `measured` and then `free` rows."""
+        windows = np.lib.stride_tricks.sliding_window_view(rows, measured + free, axis=0)
+        most = min(_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE // (measured + free))
+        params = self._checked_params()
+
+        def last_outputs(windows: np.ndarray) -> Array:
+            x = windows.swapaxes(1, 2).copy()
+            x[:, measured:, self.net.inputs :] = 0
+            return _last_outputs(self._steered, params, x)
+
+        with preferring_cpu(), precision_of(params):
+            y = map_rows(last_outputs, windows, most)
+        _refuse_divergence(y)
+        return y
+
+
+@jit_per_network
+def _last_outputs(net: Simulator, params: Params, x: np.ndarray) -> Array:
+    return net.simulate(params, x)[1][:, -1, : net.outputs]
+
+
+def _refuse_divergence(y: np.ndarray) -> None:
+    if (diverged := np.isnan(y[:, 0])).any():
+        raise DivergenceError(int(np.argmax(diverged)))

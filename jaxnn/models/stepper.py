@@ -1,15 +1,41 @@
-"""A simulation that advances one tick at a time, for a control loop."""
+"""A simulation that advances one tick at a time, for a control loop.
+
+A tick takes less time than handing one array to JAX. So the row and the state travel in a single
+vector, and the parameters in another.
+"""
 
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
 
-from jaxnn.models.simulator import DivergenceError, Simulator
-from jaxnn.networks.network import State
+from jaxnn._engine.devices import local_devices, preferring_cpu
+from jaxnn._engine.programs import program
+from jaxnn._numerics import Params, precision_of
+from jaxnn.networks.network import State, parameter_shapes
+from jaxnn.networks.steering import Simulator
+from jaxnn.networks.wiring import Rescale
 
 _PLAIN = {float, int, list, tuple, np.ndarray, np.float32, np.float64}
+
+
+class DivergenceError(FloatingPointError):
+    """A simulation blew up. `step` is the first row at which it did."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(step)
+        self.step = step
+
+    def __str__(self) -> str:
+        return (
+            f"The simulation diverges at step {self.step}. The input or the past probably lies "
+            "outside what the training records covered."
+        )
 
 
 class Stepper:
@@ -20,17 +46,27 @@ class Stepper:
     """
 
     def __init__(
-        self, simulator: Simulator, past: np.ndarray, answer: Callable[[np.ndarray], Any]
+        self,
+        net: Simulator,
+        params: Params,
+        past: np.ndarray,
+        scaling: Rescale,
+        read: Callable[[Any, Any], np.ndarray],
+        answer: Callable[[np.ndarray], Any],
     ) -> None:
-        self._simulator, self._answer, self.ticks = simulator, answer, 0
-        self._carried = simulator.rest
+        self._net, self._scaling, self._read, self._answer = net, scaling, read, answer
+        with preferring_cpu(), precision_of(params):
+            self._params = jax.device_put(_flat(params), local_devices()[0])
+        self._in_float64 = bool(self._params.dtype == np.float64)
+        self._inputs, self._outputs = net.inputs, net.outputs
+        self._state, self.ticks = _flat(net.initial_state()), 0
         for row in past:
-            _, self._carried = simulator.advance(row[None], self._carried)
+            self._advance(row)
 
     @property
     def state(self) -> State:
         """The state of the model's network, as NumPy arrays."""
-        return (self._simulator.state_in(self._carried),)
+        return _shaped_like(self._net.initial_state(), self._state.astype(self._params.dtype))
 
     def step(self, u: Any = None, y: Any = None) -> Any:
         """The output for this tick's input `u`.
@@ -38,24 +74,51 @@ class Stepper:
         If you pass the output `y` that was measured at this tick, later steps go on from it. The
         output returned here never depends on it.
         """
-        both, self._carried = self._simulator.advance(self._row(u, y), self._carried)
-        if math.isnan(both[0, 0]):
+        output = self._advance(self._row(u, y))
+        if math.isnan(output[0]):
             raise DivergenceError(self.ticks)
         self.ticks += 1
-        return self._answer(both[0, : self._simulator.outputs.size].astype(float))
+        return self._answer(output.astype(float))
+
+    def _advance(self, row: np.ndarray) -> np.ndarray:
+        tick = program(_compile_tick, self._net)
+        with jax.enable_x64(self._in_float64):
+            after = np.asarray(tick(self._params, np.concatenate([row, self._state])))
+        self._state = after[self._outputs :]
+        return after[: self._outputs]
 
     def _row(self, u: Any, y: Any) -> np.ndarray:
-        simulator = self._simulator
-        inputs, outputs = simulator.inputs, simulator.outputs
-        plain_u, plain_y = _plain(u, inputs.size), _plain(y, outputs.size)
+        plain_u, plain_y = _plain(u, self._inputs), _plain(y, self._outputs)
         if plain_u is None or (plain_y is None and y is not None):
-            u, y = (None if row is None else _one_row(row) for row in (u, y))
-            return simulator.unmeasured(u, 1) if y is None else simulator.measured(u, y)
-        row = np.zeros((1, simulator.net.in_size))
-        row[0, : inputs.size] = inputs.scaled(plain_u)
+            return self._read(_one_row(u), _one_row(y))[0]
+        row = np.zeros(self._net.in_size)
+        row[: self._inputs] = plain_u
         if plain_y is not None:
-            row[0, inputs.size : -1], row[0, -1] = outputs.scaled(plain_y), 1
-        return row
+            row[self._inputs : -1], row[-1] = plain_y, 1
+        return self._scaling.on_host(row)
+
+
+def _compile_tick(net: Simulator) -> Callable[[Array, np.ndarray], Array]:
+    def tick(params: Array, vector: Array) -> Array:
+        row, state = jnp.split(vector, [net.in_size])
+        params = _shaped_like(parameter_shapes(net), params)
+        state, y = net.step(params, _shaped_like(net.initial_state(), state), row)
+        return ravel_pytree((y[: net.outputs], state))[0]
+
+    return jax.jit(tick)
+
+
+def _flat(tree: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def _shaped_like(tree: Any, vector: Any) -> Any:
+    leaves, structure = jax.tree.flatten(tree)
+    ends = np.cumsum([leaf.size for leaf in leaves])
+    parts = (
+        vector[end - a.size : end].reshape(a.shape) for a, end in zip(leaves, ends, strict=True)
+    )
+    return jax.tree.unflatten(structure, parts)
 
 
 def _plain(values: Any, size: int) -> np.ndarray | None:
@@ -69,6 +132,8 @@ def _plain(values: Any, size: int) -> np.ndarray | None:
 
 def _one_row(values: Any) -> Any:
     """A number, a vector or a frame's row, as a record of one tick."""
+    if values is None:
+        return None
     if isinstance(values, Mapping):
         import pandas as pd
 

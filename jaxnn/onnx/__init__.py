@@ -5,6 +5,6 @@ try:
 except ImportError as error:
     raise ImportError('Exporting needs onnx. In a clone, run: pip install ".[onnx]"') from error
 
-from jaxnn.onnx.model import export, flat_state
+from jaxnn.onnx.exporting import export, flat_state
 
 __all__ = ["export", "flat_state"]

@@ -9,6 +9,7 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 
 from jaxnn.networks.combinators import Branch, Feedback, in_series, lanes
 from jaxnn.networks.network import Network
+from jaxnn.networks.steering import Simulator
 from jaxnn.plot.axes import axes_or_new, plain
 
 MAX_BLOCKS = 200
@@ -79,6 +80,9 @@ def _series(blocks: list[Network]) -> _Sketch:
             part = _loop(block)
         elif isinstance(block, Branch):
             part = _parallel(block)
+        elif isinstance(block, Simulator):
+            part = _series(in_series(block.blocks[0]))
+            part.add(_box("median"), part.width)
         else:
             part = _box(_caption(block))
         sketch.add(part, sketch.width)

@@ -6,17 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxnn._checks import choose, whole_number
-from jaxnn.models.classifier import Classifier
+from jaxnn._data.columns import Columns
+from jaxnn._data.samples import numeric_rows
+from jaxnn._data.tables import Table
+from jaxnn.models.base import BaseModel
 from jaxnn.models.dynamic import DynamicModel
-from jaxnn.models.model import Model
-from jaxnn.models.recordings import as_signal
+from jaxnn.models.model import Classifier, Model
 from jaxnn.plot.axes import axes_or_new, plain
 
 _MOST_LABELLED_CLASSES = 30
 
 
 def predicted_against_actual(
-    model: Model, x: Any, y: Any, *, output: Any = 0, ax: Axes | None = None
+    model: Model, x: Table, y: Table, *, output: object = 0, ax: Axes | None = None
 ) -> Axes:
     """Each row's prediction against its target. `output` is a target's name or number."""
     predicted, actual, name = _pair(model, model.predict(x), y, output)
@@ -28,7 +30,9 @@ def predicted_against_actual(
     return ax
 
 
-def residuals(model: Model, x: Any, y: Any, *, output: Any = 0, ax: Axes | None = None) -> Axes:
+def residuals(
+    model: Model, x: Table, y: Table, *, output: object = 0, ax: Axes | None = None
+) -> Axes:
     """Target minus prediction, against the prediction. A pattern is something the model missed."""
     predicted, actual, name = _pair(model, model.predict(x), y, output)
     ax = axes_or_new(ax)
@@ -38,13 +42,13 @@ def residuals(model: Model, x: Any, y: Any, *, output: Any = 0, ax: Axes | None 
     return ax
 
 
-def confusion_matrix(model: Classifier, x: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def confusion_matrix(model: Classifier, x: Table, y: Table, *, ax: Axes | None = None) -> Axes:
     """How many rows of each actual class got each prediction, shaded by their share."""
     import pandas as pd
 
     if not isinstance(model, Classifier):
         raise TypeError("model must come from fit_classifier.")
-    predicted, actual = model.predict(x), np.ravel(y)
+    predicted, actual = model.predict(x), np.asarray(y).ravel()
     _check_rows(predicted, actual)
     classes = pd.Index(model.classes).union(pd.Index(actual).unique(), sort=False)
     counts = (
@@ -70,16 +74,16 @@ def confusion_matrix(model: Classifier, x: Any, y: Any, *, ax: Axes | None = Non
 
 def free_run(
     model: DynamicModel,
-    u: Any,
-    y: Any,
+    u: Table | None,
+    y: Table,
     *,
     past: Any,
     level: float = 0.95,
-    output: Any = 0,
+    output: object = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """The free-run response and its band, beside the measured `y`. Without input, pass `u=None`."""
-    run = model.forecast(u, past=past, steps=len(y) if u is None else None, level=level)
+    run = model.forecast(u, past=past, steps=len(np.asarray(y)) if u is None else None, level=level)
     (predicted, actual, name), (low, *_), (high, *_) = (
         _pair(model, each, y, output) for each in run
     )
@@ -97,12 +101,12 @@ def free_run(
 
 def residual_correlations(
     model: DynamicModel,
-    u: Any,
-    y: Any,
+    u: Table | None,
+    y: Table,
     *,
     past: Any,
     lags: int = 30,
-    output: Any = 0,
+    output: object = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """Correlations of the one-step errors with their own past, and with each input's past.
@@ -118,7 +122,7 @@ def residual_correlations(
     signals = {"own past": errors}
     if u is not None:
         columns = model.columns and model.columns.names
-        inputs = as_signal("u", u, model.net.in_size, columns).T
+        inputs = numeric_rows("u", u, model.columns).T
         names = columns or [f"u{i}" if len(inputs) > 1 else "u" for i in range(len(inputs))]
         signals |= {f"input {plain(name)}": each for name, each in zip(names, inputs, strict=True)}
     ax = axes_or_new(ax)
@@ -138,7 +142,7 @@ def residual_correlations(
 
 
 def _pair(
-    model: Model, predicted: np.ndarray, y: Any, output: Any
+    model: BaseModel, predicted: np.ndarray, y: Table, output: object
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """One output's predictions, its targets and its name."""
     if isinstance(model, Classifier):
@@ -148,7 +152,7 @@ def _pair(
         str(name): i for i, name in enumerate(names or ())
     }
     index = choose("output", str(output), places)
-    actual = as_signal("y", y, count, names, evenly_sampled=False)
+    actual = numeric_rows("y", y, Columns((None,) * count, names))
     _check_rows(predicted, actual)
     name = plain(names[index]) if names else "y" if count == 1 else f"y{index}"
     return predicted.reshape(len(actual), count)[:, index], actual[:, index], name

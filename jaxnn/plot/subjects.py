@@ -6,17 +6,18 @@ import jax
 import numpy as np
 
 from jaxnn._numerics import Params
+from jaxnn.models.base import BaseModel
 from jaxnn.models.model import Model
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network
 
 
-def as_model(model: Any) -> Model:
+def as_model(model: Any) -> BaseModel:
     """A `Model`, from one or from a pair (net, params)."""
     if isinstance(model, tuple | list) and len(model) == 2 and isinstance(model[0], Network):
         return Model(*model)
-    if not isinstance(model, Model):
+    if not isinstance(model, BaseModel):
         raise TypeError(f"Pass a model or a pair (net, params), got {type(model).__name__}.")
     return model
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxnn._checks import finite_array, whole_number
 from jaxnn._data.tables import column_names
-from jaxnn.models.model import Model
+from jaxnn.models.base import BaseModel
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.network import Network
@@ -55,7 +55,7 @@ def hinton(weights: Any, *, layer: int = 0, ax: Axes | None = None) -> Axes:
 def _labelled(weights: Any, layer: int) -> tuple[np.ndarray, Any, Any, tuple[str, str]]:
     """The matrix, the names of its rows and of its columns, and what each axis stands for."""
     head = weights[0] if isinstance(weights, tuple | list) and weights else weights
-    if not isinstance(head, Model | Network):
+    if not isinstance(head, BaseModel | Network):
         matrix = np.atleast_2d(finite_array("weights", weights))
         if matrix.ndim != 2:
             raise ValueError(f"weights has shape {matrix.shape}. Pass one matrix.")

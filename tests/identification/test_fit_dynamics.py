@@ -7,11 +7,12 @@ from scipy.signal import lfilter
 import jaxnn
 from benchmarks import systems
 from jaxnn import plot
-from jaxnn.identification.corrections import Correction, Design
-from jaxnn.identification.horizons import with_drift
-from jaxnn.identification.lags import Lags, candidate_lags
-from jaxnn.identification.pieces import FOLDS, Pieces
-from jaxnn.models.intervals import ErrorSample, half_width_ahead
+from jaxnn.identification._corrections import Correction, Form
+from jaxnn.identification._horizons import with_drift
+from jaxnn.identification._lags import Lags, candidate_lags
+from jaxnn.identification._pieces import Pieces
+from jaxnn.identification._policy import FOLDS
+from jaxnn.models._intervals import ErrorSample, half_width_ahead
 
 NOISE = 0.02
 
@@ -162,6 +163,23 @@ def test_bad_input_is_named(model, call, message):
         call(model)
 
 
+def test_a_default_fit_follows_the_system_more_closely_than_the_noise():
+    random = np.random.default_rng(0)
+    u = random.uniform(-1, 1, 500)
+    clean = lfilter([0, 0, 0.4], [1, -0.6], np.tanh(2 * u))
+    past = u[:300], random.normal(clean[:300], NOISE)
+    model = jaxnn.fit_dynamics(*past, progress=False)
+    assert rmse(model.free_run(u[300:], past=past) - clean[300:]) < NOISE
+
+
+@pytest.mark.slow
+def test_a_default_fit_of_an_integrating_plant_holds_at_another_level():
+    (u, y), (new_u, new_y) = (systems.record(systems.carriage, 8000, 0, seed) for seed in (0, 1))
+    model, new_y = jaxnn.fit_dynamics(u, y, progress=False), new_y + 10 * y.std()
+    run = model.free_run(new_u[50:1000], past=(new_u[:50], new_y[:50]))
+    assert rmse(run - new_y[50:1000]) < 0.05 * y.std()
+
+
 def test_the_search_finds_a_dead_time_and_beats_the_noise():
     (u, y), (new_u, new_y) = (systems.record(systems.dead_time, 500, 0.05, seed) for seed in (0, 1))
     model = jaxnn.fit_dynamics(u, y, feedback_delays=[1, 2], neurons=4, penalty=3, members=4)
@@ -208,7 +226,7 @@ def test_an_elman_network_runs_its_state_in_from_the_past():
 def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64, linear_input):
     random, u = np.random.default_rng(0), U.to_numpy()
     correction = Correction.of(
-        [(u, CLEAN - CLEAN.mean(0))], Design(Lags((0, 3), (2,)), 3, linear_input=linear_input)
+        [(u, CLEAN - CLEAN.mean(0))], Form(Lags((0, 3), (2,)), 3, linear_input=linear_input)
     )
     params = jax.tree.map(lambda a: random.normal(a, 0.01), correction.start(1, random))
     folded = correction.folded(params, Lags((0, 1, 3), (1, 2)), neurons=5)
@@ -225,9 +243,9 @@ def test_the_trained_coordinates_fold_into_an_equal_plain_narx(float64, linear_i
 def test_an_integrating_plant_is_noticed_and_modelled_alike_at_any_level(float64):
     u, y = (signal[:, None] for signal in systems.record(systems.carriage, 8000, 0, 0))
     lags = Lags((1,), (1, 2))
-    assert Correction.of([(u, y)], Design(lags, 3)).may_integrate
-    assert not Correction.of([(U.to_numpy(), CLEAN)], Design(lags, 3)).may_integrate
-    correction = Correction.of([(u, y)], Design(lags, 3, integrating=True))
+    assert Correction.of([(u, y)], Form(lags, 3)).may_integrate
+    assert not Correction.of([(U.to_numpy(), CLEAN)], Form(lags, 3)).may_integrate
+    correction = Correction.of([(u, y)], Form(lags, 3, integrating=True))
     params = jax.tree.map(lambda a: a[0] + 0.1, correction.start(1, np.random.default_rng(0)))
     low, high = (
         correction.net.simulate(params, u[:50], state=(u[:1], np.full((2, 1), level)))[1]
@@ -238,7 +256,7 @@ def test_an_integrating_plant_is_noticed_and_modelled_alike_at_any_level(float64
 
 def test_a_linear_input_acts_in_proportion_at_any_size(float64):
     u, y = (signal[:, None] for signal in systems.record(systems.duffing, 300, 0.02, 0))
-    correction = Correction.of([(u, y)], Design(Lags((0, 1), (1, 2)), 3, linear_input=True))
+    correction = Correction.of([(u, y)], Form(Lags((0, 1), (1, 2)), 3, linear_input=True))
     params = jax.tree.map(lambda a: a[0] + 0.5, correction.start(1, np.random.default_rng(0)))
     rest, small, large = correction.net.simulate(params, np.reshape([0, 1, 50], (3, 1, 1)))[1]
     np.testing.assert_allclose(large - rest, 50 * (small - rest))
@@ -253,8 +271,7 @@ def test_the_band_of_an_integrating_plant_grows_in_proportion_past_one_stretch()
 
 def test_every_fold_of_a_short_series_has_ticks_to_validate_on():
     pieces = Pieces.cut([(np.zeros((144, 0)), np.zeros((144, 1)))], 13, horizon=20, longest=4096)
-    for fold in range(FOLDS):
-        _, validation = pieces.problems(None, 0.0, fold, FOLDS, np.float32)
+    for _, validation in pieces.problems(None, 0.0, range(FOLDS), FOLDS):
         assert np.count_nonzero(validation.weight) >= 16
 
 

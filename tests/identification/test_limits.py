@@ -4,8 +4,8 @@ from scipy.signal import lfilter
 
 import jaxnn
 from benchmarks import systems
-from jaxnn.identification.lags import Lags
-from jaxnn.identification.limits import Limit, find_limits, limited
+from jaxnn.identification._lags import Lags
+from jaxnn.identification._limits import Limit, find_limits, limited
 
 
 def vessel(ticks, seed, size=1.0):

@@ -7,23 +7,21 @@ from typing import Any
 import jax
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import helper
 
 from jaxnn._checks import choose
 from jaxnn._data.columns import Columns
 from jaxnn._files import written_whole
 from jaxnn._numerics import same_structure
-from jaxnn.models.classifier import Classifier
+from jaxnn.models.base import BaseModel
 from jaxnn.models.dynamic import DynamicModel
-from jaxnn.models.model import Model
-from jaxnn.networks.combinators import Chain
-from jaxnn.networks.ensemble import Ensemble
+from jaxnn.models.model import Classifier
 from jaxnn.networks.network import Network, State
-from jaxnn.networks.steering import Median, memory_length, steered
-from jaxnn.networks.wiring import Rescale
-from jaxnn.onnx.blocks import step
-from jaxnn.onnx.builder import INDEX, Builder, Signal
-from jaxnn.onnx.labels import as_tensor, label_tensor
+from jaxnn.networks.steering import memory_length
+from jaxnn.onnx._blocks import step
+from jaxnn.onnx._builder import INDEX, Builder, Signal
+from jaxnn.onnx._labels import as_tensor, label_tensor
 
 FORMAT_VERSION = 2
 OPSET, IR_VERSION = 19, 9
@@ -31,14 +29,19 @@ _OUTPUT_NAMES = ("y", "label", "probabilities", "state", "next_state")
 
 
 def export(
-    model: Model, path: str | os.PathLike[str], *, dtype: Any = "float64", measured: bool = False
+    model: BaseModel,
+    path: str | os.PathLike[str],
+    *,
+    dtype: DTypeLike = "float64",
+    measured: bool = False,
 ) -> None:
     """Write a model with its scaling and members, for any number of rows.
 
     The file takes `x`, (batch, columns), in the data's units, or one input per column if some
     are categories. It returns `y`, or a classifier's `label` and `probabilities`. A dynamic model
     is written as one tick, which also takes `state` and returns `next_state`; start from zeros.
-    A row with NaN, infinity, an unknown category or an overflow gets NaN, and no class.
+    A row with NaN, infinity, an unknown category or an overflow gets NaN, and no class. So does
+    a tick at which a `DynamicModel` has diverged.
 
     Args:
         model: A model made of jaxnn's own blocks. For bare parameters, `Model(net, params)`.
@@ -46,24 +49,22 @@ def export(
         dtype: The type of the file's inputs, outputs and scaling. In "float64", large offsets
             lose nothing, and the layers still compute in the type of their parameters. Pass
             "float32" for a runtime that has no float64.
-        measured: For a model from `fit_dynamics`: make `x` the row [u, y, κ]. With κ = 1, later
+        measured: For a `DynamicModel`: make `x` the row [u, y, κ]. With κ = 1, later
             ticks go on from the measured y, and with κ = 0 from the model's own output.
     """
-    if not isinstance(model, Model):
+    if not isinstance(model, BaseModel):
         raise TypeError(
             f"model must be a Model, got {type(model).__name__}. For a network and its "
             "parameters, pass jaxnn.Model(net, params)."
         )
     name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-    graph = Builder(
-        choose("dtype", name, {each: np.dtype(each) for each in ("float64", "float32")})
-    )
+    graph = Builder(np.dtype(choose("dtype", name, {"float64": float, "float32": np.float32})))
     if measured:
         model = _taking_measurements(model)
     net, params = model.as_network()
     if graph.wide == np.float32:
         _check_resolution(model)
-    columns = model.columns or Columns.numeric(net.in_size)
+    columns = model._columns
     x = _inputs(graph, columns)
     start = _flattened(net.initial_state(), ())
     state = _unpacked(graph, net, start)
@@ -84,7 +85,7 @@ def export(
         target.write(file.SerializeToString())
 
 
-def flat_state(model: Model, state: State) -> np.ndarray:
+def flat_state(model: BaseModel, state: State) -> np.ndarray:
     """A state from `model.net.simulate` as the exported file takes it, (batch, size)."""
     initial = model.net.initial_state()
     if not model.net.is_dynamic or not same_structure(state, initial):
@@ -95,28 +96,12 @@ def flat_state(model: Model, state: State) -> np.ndarray:
     return _flattened(state, batch).reshape(-1, len(start)) - start
 
 
-def _taking_measurements(model: Model) -> Model:
-    """The same simulator, with the same state, whose inputs are [u, y, κ] in the data's units."""
-    members = next(model.net.primitives())
-    if not isinstance(members, Ensemble) or not isinstance(model, DynamicModel):
-        raise ValueError("measured=True is for models from fit_dynamics. Leave it out.")
-    if memory_length(members.member) is None:
+def _taking_measurements(model: BaseModel) -> DynamicModel:
+    if not isinstance(model, DynamicModel):
+        raise ValueError("measured=True is for a DynamicModel, as from fit_dynamics. Leave it out.")
+    if memory_length(model.net.member) is None:
         raise ValueError("Measured outputs cannot set a hidden state. Leave measured=True out.")
-    inputs, outputs = model.net.in_size, model.net.out_size
-    scalings = [
-        *([model.input_scaling or Rescale(np.zeros(inputs))] if inputs else []),
-        (model.output_scaling or Rescale(np.zeros(outputs))).inverse(),
-        Rescale([0]),
-    ]
-    steerable = Ensemble(steered(members.member), members.size, average=False)
-    return Model(
-        Chain([steerable, Median(members.size, outputs)]),
-        model.params,
-        input_scaling=Rescale(*np.hstack([[s.offset, s.gain, s.shift] for s in scalings])),
-        output_scaling=model.output_scaling,
-        output_names=model.output_names,
-        flat=model.flat,
-    )
+    return model.with_loop("steered")
 
 
 def _flattened(state: State, batch: tuple[int, ...]) -> np.ndarray:
@@ -167,7 +152,9 @@ def _if_finite(graph: Builder, x: Signal | None, y: Signal) -> Signal:
     return y if x is None else graph.nan_unless(graph.finite(x), y)
 
 
-def _outputs(graph: Builder, model: Model, y: Signal, size: int) -> dict[str, tuple[Signal, Any]]:
+def _outputs(
+    graph: Builder, model: BaseModel, y: Signal, size: int
+) -> dict[str, tuple[Signal, Any]]:
     answered = graph.finite(y)
     y = graph.nan_unless(answered, y)
     if (classes := _classes(model)) is None:
@@ -178,11 +165,11 @@ def _outputs(graph: Builder, model: Model, y: Signal, size: int) -> dict[str, tu
     return {"label": (label, ()), "probabilities": (y, (size,))}
 
 
-def _classes(model: Model) -> list[Any] | None:
+def _classes(model: BaseModel) -> list[Any] | None:
     return model.classes.tolist() if isinstance(model, Classifier) else None
 
 
-def _metadata(model: Model, columns: Columns, wide: np.dtype[Any]) -> dict[str, str]:
+def _metadata(model: BaseModel, columns: Columns, wide: np.dtype[Any]) -> dict[str, str]:
     classes = _classes(model)
     no_class = classes and label_tensor(classes, wide).item(-1)
     entries = {
@@ -200,7 +187,7 @@ def _metadata(model: Model, columns: Columns, wide: np.dtype[Any]) -> dict[str, 
     }
 
 
-def _check_resolution(model: Model) -> None:
+def _check_resolution(model: BaseModel) -> None:
     """Refuse float32 if its rounding would pass a hundredth of a column's spread."""
     outputs = model.output_scaling and model.output_scaling.inverse()
     for side, scaling in {"Input": model.input_scaling, "Output": outputs}.items():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.onnx.builder import INDEX
+from jaxnn.onnx._builder import INDEX
 
 
 def as_tensor(what: str, values: Sequence[Any], number_type: np.dtype[Any]) -> np.ndarray:

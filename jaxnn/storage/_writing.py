@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from jaxnn.networks.network import Network
-from jaxnn.storage.kinds import NAMES, fields_of
-from jaxnn.storage.labels import label_kinds
+from jaxnn.storage._kinds import NAMES, NEW_IN_FORMAT_2, fields_of
+from jaxnn.storage._labels import label_kinds
 from jaxnn.transfer import Transfer
 
 
@@ -34,6 +34,8 @@ class Writer:
             return {"transfer": [value.name, *value.constants]}
         if type(value) not in NAMES:
             raise TypeError(f"A file cannot hold {value!r}. Use text, numbers or tuples of them.")
+        if NAMES[type(value)] in NEW_IN_FORMAT_2:
+            self.version = 2
         fields = {field: self._field(field, each) for field, each in fields_of(value).items()}
         return {"object": [NAMES[type(value)], fields]}
 

@@ -11,9 +11,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from jaxnn._files import damage_named
-from jaxnn.matlab.matfile import read_network
-from jaxnn.matlab.processing import Processing
-from jaxnn.matlab.structure import Connection, Source, Structure, read_structure
+from jaxnn.matlab._matfile import read_network
+from jaxnn.matlab._processing import Processing
+from jaxnn.matlab._structure import Connection, Source, Structure, read_structure
+from jaxnn.matlab.loops import narx_or_plain
+from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
 from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.dynamics import TappedDelay
@@ -22,12 +24,14 @@ from jaxnn.networks.network import Network
 from jaxnn.networks.wiring import Gain, Rescale, Select
 
 
-def load(path: str | os.PathLike[str], name: str | None = None) -> Model:
+def load(path: str | os.PathLike[str], name: str | None = None) -> Model | DynamicModel:
     """A trained MATLAB `network`, with its hidden scaling and float64 parameters.
 
     Examples are rows here and columns in MATLAB, so `model.predict(x.T)` is `net(x)'`. Several
     inputs or outputs lie side by side in MATLAB's order. As in MATLAB, input delays start from
     zeros in the data's units, and layer delays from zeros in the layer's.
+
+    A NARX network, open or closed, is a `DynamicModel`.
 
     Args:
         path: A .mat file of version 7 or earlier.
@@ -36,7 +40,8 @@ def load(path: str | os.PathLike[str], name: str | None = None) -> Model:
     net = read_network(path, name)
     with damage_named(path, "a MATLAB network"):
         try:
-            return _model(read_structure(net))
+            structure = read_structure(net)
+            return narx_or_plain(_model(structure), structure.open_loop)
         except ValueError as error:
             refusal = error
     raise ValueError(f"{path} cannot be imported: {refusal}") from refusal

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.identification.lags import Lags, Recording
+from jaxnn.identification import _policy as policy
+from jaxnn.identification._lags import Lags
+from jaxnn.identification._recorded import Record
 from jaxnn.networks.diagrams import parallel, series
 from jaxnn.networks.layers import Activation
 from jaxnn.networks.network import Network
 from jaxnn.networks.wiring import Gain, Rescale, Select
-
-_PILE = 5  # The extreme value occurs this many times as often as any of the next few.
 
 
 class Limit(NamedTuple):
@@ -25,11 +25,8 @@ class Limit(NamedTuple):
     level: float
 
 
-def find_limits(records: list[Recording], lags: Lags) -> tuple[Limit, ...]:
-    """The extremes at which an output stays although the inputs vary and would drive it on.
-
-    A false limit would cap every prediction, so all three signs of a real one are required.
-    """
+def find_limits(records: list[Record], lags: Lags) -> tuple[Limit, ...]:
+    """The extremes at which an output stays although the inputs vary and would drive it on."""
     taps, y = lags.regression(records)
     design = np.column_stack([taps, np.ones(len(y))])
     input_taps = len(lags.inputs) * records[0][0].shape[1]
@@ -37,15 +34,20 @@ def find_limits(records: list[Recording], lags: Lags) -> tuple[Limit, ...]:
     def is_limit(values: np.ndarray, extreme: float) -> bool:
         held = values == extreme
         levels, counts = np.unique(values[~held], return_counts=True)
-        if len(levels) < _PILE or held.sum() < _PILE * counts[-_PILE:].max(initial=2):
+        if len(levels) < policy.PILE or held.sum() < policy.PILE * counts[-policy.PILE :].max(
+            initial=2
+        ):
             return False
         weights = np.linalg.lstsq(design[~held], values[~held], rcond=1e-9)[0]
         # An output that has only settled is there under one drive, for most of the time.
         drive = design[:, :input_taps] @ weights[:input_taps]
-        if input_taps and np.ptp(np.quantile(drive[held], [0.25, 0.75])) <= drive.std() / 5:
+        spread = np.ptp(np.quantile(drive[held], [0.25, 0.75]))
+        if input_taps and spread <= policy.VARIED_DRIVE * drive.std():
             return False
         excess, resolution = design @ weights - values, np.diff(levels).min()
-        return bool(excess[held].mean() > max(excess[~held].std() / 4, resolution, 1e-6))
+        return bool(
+            excess[held].mean() > max(policy.EXCESS * excess[~held].std(), resolution, 1e-6)
+        )
 
     every = np.concatenate([outputs for _, outputs in records])
     return tuple(

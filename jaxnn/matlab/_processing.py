@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.matlab.matfile import cells, numbers, struct, text
+from jaxnn.matlab._matfile import cells, numbers, struct, text
 
 MAX_ROWS = 1_000_000
 _SUPPORTED = ("mapminmax", "mapstd", "removeconstantrows")

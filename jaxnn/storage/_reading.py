@@ -13,14 +13,15 @@ import numpy as np
 from jaxnn import transfer
 from jaxnn._checks import positive_number
 from jaxnn._data.columns import Columns
-from jaxnn.models.intervals import ErrorSample
-from jaxnn.models.model import Model
+from jaxnn.models._intervals import ErrorSample
+from jaxnn.models.base import BaseModel
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network, parameter_shapes
+from jaxnn.networks.steering import Simulator, steered
 from jaxnn.networks.wiring import Rescale
-from jaxnn.storage.kinds import KINDS
-from jaxnn.storage.labels import label_kinds
+from jaxnn.storage._kinds import KINDS
+from jaxnn.storage._labels import label_kinds
 
 MAX_BLOCKS = 10_000
 MAX_DEPTH = 100
@@ -40,7 +41,7 @@ _TYPES: dict[str, Any] = {
     "sizes": tuple,
     "usual": tuple,
     "past_length": int,
-    "reach": int | float,
+    "primed": bool,
 }
 
 
@@ -50,9 +51,10 @@ class Reader:
     def __init__(self, arrays: Mapping[str, np.ndarray], own: list[Any]) -> None:
         self._arrays, self._own = dict(arrays), iter(own)
         self._blocks = self._ports = self._states = 0
+        self._reach = 1e30  # Outside a dynamic model, the median of format 1 had no bound.
 
-    def model(self, node: Any) -> Model:
-        if not isinstance(model := self._read(node, 0), Model):
+    def model(self, node: Any) -> BaseModel:
+        if not isinstance(model := self._read(node, 0), BaseModel):
             raise ValueError("It holds no model.")
         return model
 
@@ -71,6 +73,13 @@ class Reader:
                 return transfer.built_in(name, *(positive_number(name, c) for c, _ in pairs))
             case [("label", [name, *parts])]:
                 return label_kinds()[name].build(*self._read(parts, depth))
+            # Format 1 kept the reach in the model, and the members unsteered before a "Median".
+            case [("object", ["DynamicModel", fields])] if "reach" in fields:
+                self._reach, fields["primed"] = fields.pop("reach"), False
+                return self._object("DynamicModel", fields, depth)
+            case [("object", ["Chain", {"blocks": [first, {"object": ["Median", _]}]}])]:
+                old = self._read(first, depth + 1)
+                return Simulator.of(Ensemble(steered(old.member), old.size, False), self._reach)
             case [("object", [name, fields])]:
                 return self._object(name, fields, depth)
         raise ValueError(f"The tag {list(node)} is unknown or malformed.")

@@ -10,7 +10,7 @@ from jax import Array
 from jaxnn._data.columns import Columns
 from jaxnn._engine.programs import jit_per_network
 from jaxnn._numerics import Params
-from jaxnn.models.rows import map_rows
+from jaxnn.models._rows import map_rows
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network
 
@@ -21,21 +21,20 @@ _MOST_ROWS = 512
 
 
 def sensitivity_table(
-    net: Network,
+    blocks: tuple[Network, ...],
     params: Params,
-    after: tuple[Network, ...],
     z: np.ndarray,
     gain: np.ndarray,
     columns: Columns,
     outputs: list[Any],
 ) -> "pd.DataFrame":
-    """The table for scaled inputs `z`, where the fixed blocks `after` follow the network."""
+    """The table for scaled inputs `z`, where `blocks` are the network and fixed ones after it."""
     import pandas as pd
 
     random = np.random.default_rng(0)
     deviation, z = z.std(axis=0), z[random.permutation(len(z))[:_MOST_ROWS]]
-    values = functools.partial(map_rows, functools.partial(_values, (net, *after), params))
-    slopes = map_rows(functools.partial(_slopes, (net, *after), params), z)
+    values = functools.partial(map_rows, functools.partial(_values, blocks, params))
+    slopes = map_rows(functools.partial(_slopes, blocks, params), z)
     tables = []
     for index, (label, categories) in enumerate(
         zip(columns.labels, columns.categories, strict=True)
@@ -62,10 +61,11 @@ def sensitivity_table(
     )
 
 
-def _members(net: Network, after: tuple[Network, ...], params: Params, x: Array) -> Array:
+def _members(blocks: tuple[Network, ...], params: Params, x: Array) -> Array:
     """One example's outputs, (members, out)."""
+    net, *after = blocks
     if isinstance(net, Ensemble):
-        return jax.vmap(lambda each: _members(net.member, after, each, x)[0])(params)
+        return jax.vmap(lambda each: _members((net.member, *after), each, x)[0])(params)
     _, y = net.step_columns(params, net.initial_state(), x)
     for block in after:
         _, y = block.step((), (), y)
@@ -74,11 +74,9 @@ def _members(net: Network, after: tuple[Network, ...], params: Params, x: Array)
 
 @jit_per_network
 def _values(blocks: tuple[Network, ...], params: Params, z: Array) -> Array:
-    return jax.vmap(functools.partial(_members, blocks[0], blocks[1:], params))(z)
+    return jax.vmap(functools.partial(_members, blocks, params))(z)
 
 
 @jit_per_network
 def _slopes(blocks: tuple[Network, ...], params: Params, z: Array) -> Array:
-    return jax.lax.map(
-        jax.jacrev(functools.partial(_members, blocks[0], blocks[1:], params)), z, batch_size=16
-    )
+    return jax.lax.map(jax.jacrev(functools.partial(_members, blocks, params)), z, batch_size=16)

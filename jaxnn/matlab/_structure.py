@@ -6,16 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxnn.matlab.matfile import cells, matrix, numbers, struct, text
-from jaxnn.matlab.processing import Processing, read_processing
+from jaxnn.matlab._matfile import cells, matrix, numbers, struct, text
+from jaxnn.matlab._processing import Processing, read_processing
+from jaxnn.transfer import BY_NAME
 
 Source: TypeAlias = tuple[str, int]
 """("input", number) or ("layer", number), counted from 0."""
 
-_TRANSFERS = (
-    *("tansig", "logsig", "purelin", "poslin", "satlin", "satlins"),
-    *("hardlim", "hardlims", "radbas", "softmax", "compet"),
-)
+_TRANSFERS = tuple(name for name, f in BY_NAME.items() if name == f.name and not f.constants)
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,16 @@ class MatlabLayer:
 
 @dataclass(frozen=True)
 class Structure:
-    """Inputs in order, layers in an order in which they can be computed, and outputs by layer."""
+    """Inputs in order, layers in an order in which they can be computed, and outputs by layer.
+
+    Attributes:
+        open_loop: The last input may be the one output, as it was measured.
+    """
 
     inputs: dict[Source, Processing]
     layers: dict[Source, MatlabLayer]
     outputs: dict[Source, Processing]
+    open_loop: bool
 
 
 def read_structure(net: Any) -> Structure:
@@ -73,7 +76,10 @@ def read_structure(net: Any) -> Structure:
     }
     if not outputs:
         raise ValueError("The network has no output. In MATLAB, set net.outputConnect.")
-    return Structure(inputs, {name: layers[name] for name in _in_order(layers)}, outputs)
+    modes = [text(getattr(given[i], "feedbackMode", "open")) for _, i in outputs]
+    sizes = [[each.size for each in signals.values()] for signals in (inputs, outputs)]
+    open_loop = modes == ["open"] and sizes[0][-1:] == sizes[1]
+    return Structure(inputs, {name: layers[name] for name in _in_order(layers)}, outputs, open_loop)
 
 
 def _layer(net: Any, index: int) -> MatlabLayer:

@@ -26,10 +26,11 @@ class Builder:
 
     Attributes:
         wide: The floating type of the inputs, the outputs, the state and the scaling.
+        may_overflow: False while the layers being added are known not to overflow.
     """
 
     def __init__(self, wide: np.dtype[Any]) -> None:
-        self.wide = wide
+        self.wide, self.may_overflow = wide, True
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: dict[Any, onnx.NodeProto] = {}
         self._constants: dict[Any, onnx.TensorProto] = {}
@@ -65,9 +66,9 @@ class Builder:
         """A comparison, whose result is boolean."""
         return self.node(op, [x, self.cast(other, x.dtype)], bool)
 
-    def finite(self, x: Signal) -> Signal:
-        """Whether each row is free of NaN and infinity, (batch, 1)."""
-        return self.test("Less", self.indexed("ReduceL1", x, [1]), np.inf)
+    def finite(self, x: Signal, limit: float = np.inf) -> Signal:
+        """Whether each row is free of NaN, with magnitudes that sum to less than `limit`."""
+        return self.test("Less", self.indexed("ReduceL1", x, [1]), limit)
 
     def nan_unless(self, sound: Signal, y: Signal) -> Signal:
         """`y` in the `sound` rows. ONNX has no assertion, and not every runtime raises."""

@@ -8,8 +8,8 @@ from jaxnn._engine.topology import split_by
 from jaxnn._numerics import Params
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.network import State
-from jaxnn.onnx.builder import INDEX, Builder, Signal
-from jaxnn.onnx.transfers import apply_transfer, not_exportable
+from jaxnn.onnx._builder import INDEX, Builder, Signal
+from jaxnn.onnx._transfers import apply_transfer, not_exportable
 
 _ENTRIES_PER_EDGE = 16
 

@@ -2,17 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-_MOST_ROWS = 20_000
-_LOW_ORDERS = (2, 3, 5, 9)
-_MOST_TAPS = 150
-_MOST_SPARSE_TERMS = 16
-
-Recording = tuple[np.ndarray, np.ndarray]
-"""Scaled inputs and outputs, each (ticks, channels)."""
+from jaxnn.identification import _policy as policy
+from jaxnn.identification._recorded import Record
 
 
 @dataclass(frozen=True)
@@ -31,9 +25,9 @@ class Lags:
         inputs, feedback = zip(*((each.inputs, each.feedback) for each in several), strict=True)
         return cls(*(tuple(sorted(set().union(*delays))) for delays in (inputs, feedback)))
 
-    def regression(self, records: list[Recording]) -> tuple[np.ndarray, np.ndarray]:
+    def regression(self, records: list[Record]) -> tuple[np.ndarray, np.ndarray]:
         """The taps, in the network's order, and the outputs, for a bounded sample of the ticks."""
-        every = 1 + sum(len(y) for _, y in records) // _MOST_ROWS
+        every = 1 + sum(len(y) for _, y in records) // policy.REGRESSION_ROWS
         taps, targets = [], []
         for u, y in records:
             count = max(0, len(y) - self.longest)
@@ -49,14 +43,14 @@ class Lags:
 class _Regressions:
     """Bayesian information criteria of one-step regressions on any subset of the taps."""
 
-    def __init__(self, records: list[Recording], longest: int) -> None:
+    def __init__(self, records: list[Record], longest: int) -> None:
         self.inputs, self.outputs = (signal.shape[1] for signal in records[0])
         every = Lags(tuple(range(longest + 1)), tuple(range(1, longest + 1)))
         taps, y = every.regression(records)
         self.rows, self.taps = taps.shape
         # One QR factor stands for all the rows, and keeps nearly equal taps apart.
         table = np.hstack([taps, taps**2, taps**3, np.ones((len(y), 1)), y])
-        self.factor: Any = np.linalg.qr(table, mode="r")
+        self.factor: np.ndarray = np.linalg.qr(table, mode="r")
         self.first_output = self.inputs * (longest + 1)
 
     def u(self, delay: int, channel: int) -> int:
@@ -80,14 +74,14 @@ class _Regressions:
         counts = 1 + len(fixed) + np.cumsum([len(group) for group in groups])
         misfit = np.log(missed[np.minimum(counts, len(along))] / self.rows + 1e-20).sum(axis=1)
         values = self.rows * misfit + self.outputs * counts * np.log(self.rows)
-        return np.where(3 * counts > self.rows, np.inf, values)
+        return np.where(policy.ROWS_PER_TERM * counts > self.rows, np.inf, values)
 
     def greedy(self) -> list[int]:
         """Add whichever tap, square or cube helps most, while the criterion falls."""
         x, y = self.factor[:, : 3 * self.taps + 1].copy(), self.factor[:, -self.outputs :].copy()
         floor, best = 1e-20 * self.rows, 3 * self.taps
         chosen: list[int] = []
-        while len(chosen) < _MOST_SPARSE_TERMS:
+        while len(chosen) < policy.SPARSE_TERMS:
             direction = x[:, [best]] / np.linalg.norm(x[:, best])
             x, y = (each - direction @ (direction.T @ each) for each in (x, y))
             explained = (x.T @ y) ** 2 / (np.sum(x**2, axis=0)[:, None] + floor)
@@ -99,10 +93,10 @@ class _Regressions:
         return sorted({column % self.taps for column in chosen})
 
 
-def candidate_lags(records: list[Recording], max_lag: int) -> list[Lags]:
+def candidate_lags(records: list[Record], max_lag: int) -> list[Lags]:
     """Low orders after the dead time, the longest useful window, and a sparse choice."""
-    ticks = sum(len(y) for _, y in records)
-    longest = max(1, min(max_lag, ticks // 5, max(len(y) for _, y in records) // 2))
+    lengths = [len(y) for _, y in records]
+    longest = max(1, min(max_lag, sum(lengths) // policy.TICKS_PER_LAG, max(lengths) // 2))
     fits = _Regressions(records, longest)
     channels = range(fits.inputs)
     sparse = fits.greedy()
@@ -111,13 +105,13 @@ def candidate_lags(records: list[Recording], max_lag: int) -> list[Lags]:
         1 + (c - fits.first_output) // fits.outputs for c in sparse if c >= fits.first_output
     }
 
-    first, last, order = [0] * fits.inputs, longest, min(longest, 5)
+    first, last, order = [0] * fits.inputs, longest, min(longest, policy.FIRST_ORDER)
 
     def inputs(delays: Iterable[int], among: Iterable[int] = channels) -> list[int]:
         return [fits.u(d, c) for d in delays for c in among if d >= first[c]]
 
     # In turn: where the response ends, each input's dead time, and the order of the feedback.
-    for _ in range(2):
+    for _ in range(policy.DEAD_TIME_ROUNDS):
         outputs, start = fits.y(range(1, order + 1)), max(first, default=0)
         ends = [inputs([d]) for d in range(start, longest + 1)]
         last = start + int(fits.criteria(outputs + inputs(range(start)), ends).argmin())
@@ -136,18 +130,13 @@ def candidate_lags(records: list[Recording], max_lag: int) -> list[Lags]:
         # A response that starts faintly is found late, so begin one tick earlier.
         return {delay for dead in first for delay in range(max(0, dead - 1), max(1, dead) + n)}
 
-    found = [lags(after_dead_time(n), set(range(1, n + 1))) for n in _LOW_ORDERS]
+    found = [lags(after_dead_time(n), set(range(1, n + 1))) for n in policy.LOW_ORDERS]
     window = set(range(min(first, default=0), last + 1))
-    found.append(
-        lags(
-            window | after_dead_time(2),
-            set(range(1, min(order, 2 if len(window) > 10 else order) + 1)),
-        )
-    )
+    if len(window) > policy.WIDE_WINDOW:
+        order = min(order, policy.WIDE_WINDOW_ORDER)
+    found.append(lags(window | after_dead_time(2), set(range(1, order + 1))))
     found.append(lags(sparse_inputs, sparse_feedback))
-    small = [
-        each
-        for each in found
-        if len(each.inputs) * fits.inputs + len(each.feedback) * fits.outputs <= _MOST_TAPS
-    ]
-    return list(dict.fromkeys(small or found[:1]))
+    taps = {
+        each: len(each.inputs) * fits.inputs + len(each.feedback) * fits.outputs for each in found
+    }
+    return [each for each in taps if taps[each] <= policy.MOST_TAPS] or found[:1]

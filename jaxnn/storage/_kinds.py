@@ -3,18 +3,16 @@
 from typing import Any
 
 from jaxnn._data.columns import Columns
-from jaxnn.models.classifier import Classifier
+from jaxnn.models._intervals import ErrorSample
 from jaxnn.models.dynamic import DynamicModel
-from jaxnn.models.intervals import ErrorSample
-from jaxnn.models.model import Model
-from jaxnn.models.regressor import Regressor
+from jaxnn.models.model import Classifier, Model, Regressor
 from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.dynamics import Integrator, PresetDelay, TappedDelay
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.radial import Radial
-from jaxnn.networks.steering import Blend, Median
+from jaxnn.networks.steering import Blend, Peak, Simulator
 from jaxnn.networks.wiring import Gain, Rescale, Select
 
 
@@ -33,7 +31,7 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Model": (Model, _MODEL),
     "Classifier": (Classifier, _MODEL),
     "Regressor": (Regressor, _MODEL | _fields("errors")),
-    "DynamicModel": (DynamicModel, _MODEL | _fields("past_length", "reach", "errors")),
+    "DynamicModel": (DynamicModel, _MODEL | _fields("past_length", "primed", "errors")),
     "Columns": (Columns, _fields("categories", "names")),
     "ErrorSample": (ErrorSample, _fields("sizes", "usual")),
     "Dense": (Dense, _fields("in_size", "out_size", "transfer", "bias", "recurrent")),
@@ -43,7 +41,7 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Select": (Select, _fields("in_size", "channels")),
     "Gain": (Gain, _fields("matrix")),
     "Rescale": (Rescale, _fields("offset", "gain", "shift")),
-    "Median": (Median, _fields("members", "size")),
+    "Peak": (Peak, _fields("size")),
     "Blend": (Blend, _fields("size")),
     "TappedDelay": (TappedDelay, _fields("size", "delays", "initial")),
     "PresetDelay": (PresetDelay, _fields("size")),
@@ -52,7 +50,9 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Branch": (Branch, _fields("blocks", "merge")),
     "Feedback": (Feedback, _fields("blocks")),
     "Ensemble": (Ensemble, _fields("member", "size", "average")),
+    "Simulator": (Simulator, _fields("blocks", "reach", "loop", "with_members")),
 }
+NEW_IN_FORMAT_2 = ("Peak", "Simulator")
 NAMES = {kind: name for name, (kind, _) in KINDS.items()}
 
 

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 
 from jaxnn._files import damage_named, read_arrays, written_whole
-from jaxnn.models.model import Model
+from jaxnn.models.base import BaseModel
 from jaxnn.networks.network import Network, check_network
-from jaxnn.storage.kinds import NAMES
-from jaxnn.storage.reading import Reader
-from jaxnn.storage.writing import Writer, code_name, own_parts
+from jaxnn.storage._kinds import NAMES
+from jaxnn.storage._reading import Reader
+from jaxnn.storage._writing import Writer, code_name, own_parts
 
 FORMAT, NEWEST_VERSION = "jaxnn model", 2
 MAX_INFLATION = 10  # `save` does not compress, but another tool may have.
 _WHAT = "a model saved by jaxnn"
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: BaseModel, path: str | os.PathLike[str]) -> None:
     """Write `model` to `path`. If that fails, a file already there stays whole.
 
     Your own functions and kinds of network are code, which a file does not hold. Such a model is
     saved too, and loads with `load(path, like=net)`.
     """
-    if not isinstance(model, Model) or type(model) not in NAMES:
+    if not isinstance(model, BaseModel) or type(model) not in NAMES:
         raise TypeError(
             f"save(model, path) takes one of jaxnn's models, got {type(model).__name__}. Wrap a "
             "network and its parameters as jaxnn.Model(net, params)."
@@ -50,9 +50,8 @@ def load(path: str | os.PathLike[str], like: Network | None = None) -> Any:
             built it, from which they are taken.
     """
     own = [] if like is None else own_parts(check_network("like", like))
-    with read_arrays(
-        path, _WHAT, MAX_INFLATION * Path(path).expanduser().stat().st_size
-    ) as entries:
+    most_bytes = MAX_INFLATION * Path(path).expanduser().stat().st_size
+    with read_arrays(path, _WHAT, most_bytes) as entries:
         arrays = dict(entries)
     with damage_named(path, _WHAT):
         header, wanted = _parsed(arrays["header"].tobytes())

@@ -15,8 +15,10 @@ import jax
 import numpy as np
 
 from jaxnn._numerics import Params
-from jaxnn.identification.lags import Lags, Recording
-from jaxnn.identification.limits import Limit, limited
+from jaxnn.identification import _policy as policy
+from jaxnn.identification._lags import Lags
+from jaxnn.identification._limits import Limit, limited
+from jaxnn.identification._recorded import Record
 from jaxnn.networks.diagrams import feedback, parallel, series, side_by_side
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Dense
@@ -25,7 +27,7 @@ from jaxnn.networks.recipes import mlp
 from jaxnn.networks.wiring import Gain, Rescale
 
 
-class Design(NamedTuple):
+class Form(NamedTuple):
     """What the search chooses about a network.
 
     Attributes:
@@ -43,9 +45,9 @@ class Design(NamedTuple):
 
 @dataclass(frozen=True)
 class Correction:
-    """A design with its fixed parts. The hidden layer and the bypass each have a whitening."""
+    """A form with its fixed parts. The hidden layer and the bypass each have a whitening."""
 
-    design: Design
+    form: Form
     channels: tuple[int, int]
     arx: np.ndarray
     offset: np.ndarray
@@ -54,12 +56,12 @@ class Correction:
     to_bypass: np.ndarray
 
     @classmethod
-    def of(cls, records: list[Recording], design: Design) -> "Correction":
-        taps, y = design.lags.regression(records)
-        size, outputs, feedback = taps.shape[1], y.shape[1], design.lags.feedback
+    def of(cls, records: list[Record], form: Form) -> "Correction":
+        taps, y = form.lags.regression(records)
+        size, outputs, feedback = taps.shape[1], y.shape[1], form.lags.feedback
         first_output = size - outputs * len(feedback)
         level, seen = np.zeros((outputs, size)), np.eye(size)
-        if design.integrating:
+        if form.integrating:
             latest = first_output + outputs * int(np.argmin(feedback)) + np.arange(outputs)
             level = seen[latest]
             seen[first_output:] -= np.tile(level, (len(feedback), 1))
@@ -69,15 +71,14 @@ class Correction:
         sigma = np.maximum(np.std(change - regressors @ solution, axis=0), 1e-9)
 
         def whitening(seen: np.ndarray) -> np.ndarray:
-            _, spread, directions = np.linalg.svd(
-                taps @ seen.T / len(y) ** 0.5, full_matrices=False
-            )
+            scaled = taps @ seen.T / len(y) ** 0.5
+            _, spread, directions = np.linalg.svd(scaled, full_matrices=False)
             # Directions that vary by less than σ hold noise, and are not blown up.
             return directions / np.hypot(spread, sigma.min())[:, None] @ seen
 
-        only_outputs = design.linear_input and len(seen) > first_output
+        only_outputs = form.linear_input and len(seen) > first_output
         return cls(
-            design,
+            form,
             (records[0][0].shape[1], outputs),
             level + solution[:-1].T @ seen,
             solution[-1],
@@ -89,15 +90,17 @@ class Correction:
     @property
     def may_integrate(self) -> bool:
         """Whether the linear model all but holds any level of its output."""
-        outputs, count = self.channels[1], len(self.design.lags.feedback)
+        outputs, count = self.channels[1], len(self.form.lags.feedback)
         held = self.arx[:, -outputs * count :].reshape(outputs, count, outputs).sum(axis=1)
         has_other_taps = len(self.to_bypass) > outputs
-        return has_other_taps and np.allclose(held, np.eye(outputs), rtol=0, atol=1e-4)
+        return has_other_taps and np.allclose(
+            held, np.eye(outputs), rtol=0, atol=policy.HOLDS_LEVEL
+        )
 
     @property
     def net(self) -> Network:
         """The closed loop to train."""
-        (inputs, outputs), (lags, neurons, limits, *_) = self.channels, self.design
+        (inputs, outputs), (lags, neurons, limits, *_) = self.channels, self.form
         lines = [TappedDelay(inputs, lags.inputs)] if inputs else []
         taps = side_by_side(*lines, TappedDelay(outputs, lags.feedback))
         hidden = series(Gain(self.to_hidden), mlp([len(self.to_hidden), neurons, outputs]))
@@ -110,32 +113,28 @@ class Correction:
 
     def start(self, members: int, random: np.random.Generator) -> Params:
         """Stacked parameters that hardly correct anything yet."""
-        size, neurons, outputs = len(self.to_hidden), self.design.neurons, self.channels[1]
+        size, neurons, outputs = len(self.to_hidden), self.form.neurons, self.channels[1]
 
         def draw(scale: float, *shape: int) -> np.ndarray:
             return random.normal(0, scale, (members, *shape))
 
         return (
-            {"weight": draw(size**-0.5, neurons, size), "bias": draw(0.5, neurons)},
-            {"weight": draw(0.01, outputs, neurons), "bias": draw(0, outputs)},
+            {"weight": draw(size**-0.5, neurons, size), "bias": draw(policy.HIDDEN_BIAS, neurons)},
+            {"weight": draw(policy.OUTPUT_WEIGHT, outputs, neurons), "bias": draw(0, outputs)},
             {"weight": draw(0, outputs, len(self.to_bypass))},
         )
 
     def folded(self, params: Params, lags: Lags, neurons: int) -> Params:
         """Stacked parameters for a plain `narx` with these or more delays and neurons."""
         first, last, bypass = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
-        sigma, places = self.sigma[:, None], np.eye(self.design.neurons, neurons)
-        taps = np.equal.outer(self._tap_numbers(self.design.lags), self._tap_numbers(lags))
+        sigma, places = self.sigma[:, None], np.eye(self.form.neurons, neurons)
+        taps = np.equal.outer(self._tap_numbers(self.form.lags), self._tap_numbers(lags))
         linear = self.arx + sigma * bypass["weight"] @ self.to_bypass
+        hidden = places.T @ first["weight"] @ self.to_hidden @ taps
+        offset = self.sigma * last["bias"] + self.offset
         return (
-            {
-                "weight": places.T @ first["weight"] @ self.to_hidden @ taps,
-                "bias": first["bias"] @ places,
-            },
-            {
-                "weight": sigma * last["weight"] @ places,
-                "bias": self.sigma * last["bias"] + self.offset,
-            },
+            {"weight": hidden, "bias": first["bias"] @ places},
+            {"weight": sigma * last["weight"] @ places, "bias": offset},
             {"weight": linear @ taps},
         )
 

@@ -5,6 +5,7 @@ with parameters compute in the type of those, as `predict` does, and scaling in 
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -20,15 +21,16 @@ from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.network import Network, State
 from jaxnn.networks.radial import Radial
-from jaxnn.networks.steering import Blend, Median
+from jaxnn.networks.steering import BLOWN_UP, Blend, Peak, Simulator
 from jaxnn.networks.wiring import Gain, Rescale, Select
-from jaxnn.onnx.builder import Builder, Signal
-from jaxnn.onnx.neuron_graph import neuron_graph
-from jaxnn.onnx.transfers import apply_transfer, not_exportable
+from jaxnn.onnx._builder import INDEX, Builder, Signal
+from jaxnn.onnx._neuron_graph import neuron_graph
+from jaxnn.onnx._transfers import apply_transfer, not_exportable
 
 Tick: TypeAlias = tuple[State, Signal]
 
 _MOST_SUBTRACTED = 16
+_MOST_GAIN, _MOST_INPUT = 1e18, 1e20  # Their product is within float32.
 
 
 def step(graph: Builder, net: Network, params: Params, state: State, x: Any) -> Tick:
@@ -84,14 +86,10 @@ def _rescale(graph: Builder, net: Rescale, params: Params, state: State, x: Sign
     return state, graph.math("Add", scaled, shift - (offset - rounded) * gain)
 
 
-def _median(graph: Builder, net: Median, params: Params, state: State, x: Signal) -> Tick:
-    # TopK has no place for NaN, and a member that has blown up must rank last.
-    undefined = graph.node("IsNaN", [x], bool)
-    x = graph.node("Where", [undefined, graph.constant(np.inf, x.dtype), x], x.dtype)
-    table = graph.indexed("Reshape", x, [0, net.members, net.size])
-    ranked = graph.indexed("TopK", table, [net.members // 2 + 1], axis=1, largest=0)
-    middle = (graph.take(ranked, rank) for rank in ((net.members - 1) // 2, net.members // 2))
-    return state, graph.math("Div", graph.math("Add", *middle), 2)
+def _peak(graph: Builder, net: Peak, params: Params, before: State, x: Signal) -> Tick:
+    now = graph.indexed("ReduceMax", graph.math("Abs", graph.cast(x, graph.wide)), [1])
+    peak = graph.node("Where", [graph.test("Greater", before, now), before, now], graph.wide)
+    return peak, peak
 
 
 def _blend(graph: Builder, net: Blend, params: Params, state: State, x: Signal) -> Tick:
@@ -162,11 +160,62 @@ def _ensemble(graph: Builder, net: Ensemble, params: Params, state: State, x: An
         own_state = jax.tree.map(share, net.member.initial_state(), state)
         return step(graph, net.member, jax.tree.map(lambda leaf: leaf[index], params), own_state, x)
 
+    # One bound on the input can stand for a check in every layer of every member.
+    bounded = _gain_bound(net.member, params) < _MOST_GAIN
+    checking, graph.may_overflow = graph.may_overflow, graph.may_overflow and not bounded
     states, outputs = zip(*map(member, range(net.size)), strict=True)
+    graph.may_overflow = checking
     state = jax.tree.map(lambda *signals: graph.join(signals), *states)
-    if not net.average:
-        return state, graph.join(outputs)
-    return state, graph.math("Div", graph.math("Sum", *outputs), net.size)
+    y = (
+        graph.math("Div", graph.math("Sum", *outputs), net.size)
+        if net.average
+        else graph.join(outputs)
+    )
+    if bounded:
+        y = graph.nan_unless(graph.finite(x, _MOST_INPUT), y)
+    return state, y
+
+
+def _gain_bound(net: Network, params: Params) -> float:
+    """No signal in plain layers passes this many times the larger of 1 and their input.
+
+    That holds because no transfer function f has |f(n)| > max(1, |n|).
+    """
+    if not all(type(block) in (Dense, Activation, Select) for block in net.primitives()):
+        return np.inf
+    sums = [
+        np.abs(leaf).reshape(len(leaf), -1).sum(axis=1).max() for leaf in jax.tree.leaves(params)
+    ]
+    return math.prod([2 ** len(list(net.primitives())), *(1 + float(each) for each in sums)])
+
+
+def _simulator(graph: Builder, net: Simulator, params: Params, state: State, x: Any) -> Tick:
+    run_members, run_peak = _runs(graph, net, params, state)
+    x = graph.join([x, graph.rows_of(net.implied, graph.wide) if len(net.implied) else None])
+    state, listed = run_members(x)
+    width, count = net.inputs + net.outputs, net.blocks[0].out_size // net.outputs
+    measured = graph.math("Mul", graph.take(x, range(net.inputs, width)), graph.take(x, [width]))
+    u = graph.take(x, range(net.inputs)) if net.inputs else None
+    peak_state, peak = run_peak(graph.join([u, measured]))
+    bound = graph.math("Mul", graph.math("Max", peak, net.reach), BLOWN_UP)
+
+    members = graph.indexed("Reshape", graph.cast(listed, graph.wide), [0, count, net.outputs])
+    within = graph.test(
+        "LessOrEqual", graph.math("Abs", members), graph.indexed("Unsqueeze", bound, [2])
+    )
+    sound = graph.indexed("ReduceMin", graph.cast(within, INDEX), [2])
+    # Members that have blown up rank last, behind the `counted` ones.
+    last = graph.constant(np.inf, graph.wide)
+    kept = graph.node("Where", [graph.cast(sound, bool), members, last], graph.wide)
+    ranked = graph.indexed("TopK", kept, [count], axis=1, largest=0)
+    counted = graph.indexed("ReduceSum", sound, [1])
+    middle = graph.math(
+        "Div", graph.math("Add", counted, [[[-1] * net.outputs, [0] * net.outputs]]), 2
+    )
+    pair = graph.indexed("GatherElements", ranked, middle, axis=1)
+    y = graph.indexed("ReduceMean", pair, [1], keepdims=0)
+    y = graph.nan_unless(graph.test("Greater", graph.take(counted, 0), count // 2), y)
+    return net.join_states([state, peak_state]), graph.join([y, listed]) if net.with_members else y
 
 
 def _runs(graph: Builder, net: Composite, params: Params, state: State) -> list[Any]:
@@ -186,7 +235,7 @@ _CASES: dict[type, Callable[..., Tick]] = {
     Select: _select,
     Gain: _gain,
     Rescale: _rescale,
-    Median: _median,
+    Peak: _peak,
     Blend: _blend,
     TappedDelay: _tapped_delay,
     PresetDelay: _preset_delay,
@@ -195,4 +244,5 @@ _CASES: dict[type, Callable[..., Tick]] = {
     Branch: _branch,
     Feedback: _feedback,
     Ensemble: _ensemble,
+    Simulator: _simulator,
 }

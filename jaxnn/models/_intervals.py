@@ -1,15 +1,18 @@
 """Intervals from the sizes of held-out errors, as in conformal prediction."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from jaxnn._checks import real_number
 
 _MOST_KEPT = 2000
+
+NO_ERRORS = (
+    "This model has no held-out errors to give an interval from. Either it was {}, or it is a "
+    "copy made by jit, vmap or a change of its leaves. Then use fitted.replace(params=copy.params)."
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,11 @@ class ErrorSample:
 
     @classmethod
     def of(
-        cls, errors: np.ndarray, weight: Any = None, variance: Any = 0.0, unaveraged: float = 0.0
+        cls,
+        errors: np.ndarray,
+        weight: np.ndarray | None = None,
+        variance: np.ndarray | float = 0.0,
+        unaveraged: float = 0.0,
     ) -> "ErrorSample":
         """A sample, of bounded length, that stands for `errors`, (rows, outputs).
 
@@ -45,15 +52,11 @@ class ErrorSample:
         sizes = np.quantile(scores, levels, axis=0, method="inverted_cdf", weights=weight)
         return cls(tuple(map(tuple, sizes.tolist())), tuple(usual.tolist()))
 
-    @functools.cached_property
-    def _table(self) -> np.ndarray:
-        return np.array(self.sizes)
-
-    def half_width(self, level: float, variance: Any = 0.0) -> np.ndarray:
+    def half_width(self, level: float, variance: np.ndarray | float = 0.0) -> np.ndarray:
         """For predictions on which the members disagree by `variance`, (..., outputs)."""
         if not 0 < real_number("level", level) < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, got {level}.")
-        sizes = self._table
+        sizes = self.sizes
         # A new error is as likely to fall in any one of the n + 1 gaps between the known ones.
         rank = int(np.ceil(level * (len(sizes) + 1) - 1e-9))
         if rank > len(sizes):
@@ -61,10 +64,10 @@ class ErrorSample:
                 f"level={level} is more than {len(sizes)} held-out errors can vouch for. Use at "
                 f"most {np.floor(1e4 * len(sizes) / (len(sizes) + 1)) / 1e4}."
             )
-        return sizes[rank - 1] * _widening(variance, np.array(self.usual))
+        return np.array(sizes[rank - 1]) * _widening(variance, np.array(self.usual))
 
 
-def _widening(variance: Any, usual: np.ndarray) -> np.ndarray:
+def _widening(variance: np.ndarray | float, usual: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(1, variance / np.where(usual > 0, 4 * usual, np.inf)))
 
 
@@ -74,7 +77,7 @@ def half_width_ahead(errors: Sequence[ErrorSample], ticks: int, level: float) ->
     Past the longest run measured, a band that was still growing goes on as it last did.
     """
     if not errors:
-        raise ValueError("This model holds no measured errors, so it cannot give a band.")
+        raise ValueError(NO_ERRORS.format("imported"))
     widths = np.array([sample.half_width(level) for sample in errors])
     doublings = np.log2(np.arange(1, ticks + 1))[:, None]
     growth = np.clip(widths[-1] / np.maximum(widths[max(-2, -len(widths))], 1e-300), 1, 2)
