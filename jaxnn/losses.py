@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import logit
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from jaxnn import transfer
 from jaxnn._checks import choose

@@ -24,6 +24,7 @@ from jaxnn.training.trainer import Trainer
 LONGEST_CHUNK = 512  # Epochs. The history buffer has this length, whatever the epoch limit.
 
 T = TypeVar("T")
+_Carry = tuple[Array, LoopState, dict[str, Array]]
 
 
 class Chunk(NamedTuple):
@@ -51,11 +52,11 @@ def advance_tile(shared: tuple[Job, Array], tile: tuple[OwnLeaves, Trainer, Loop
         in_turn = vmap_changes_draws(states)
         return lambda states: each_member(one, own_data, trainers, states, in_turn=in_turn)
 
-    def unfinished(carry: Any) -> Array:
+    def unfinished(carry: _Carry) -> Array:
         index, states, _ = carry
         return (index < epochs) & states.running.any()
 
-    def body(carry: Any) -> Any:
+    def body(carry: _Carry) -> _Carry:
         index, states, history = carry
         states, losses = each(loop.one_epoch)(states)
         return index + 1, states, {k: history[k].at[index].set(v) for k, v in losses.items()}
@@ -63,7 +64,7 @@ def advance_tile(shared: tuple[Job, Array], tile: tuple[OwnLeaves, Trainer, Loop
     states = lax.cond(jnp.any(states.epoch == 0), each(_start_if_new), lambda same: same, states)
     blank = jnp.full((LONGEST_CHUNK, len(states.epoch)), jnp.nan, job.problem.x.dtype)
     history = dict.fromkeys(job.history_names, blank)
-    _, states, history = lax.while_loop(unfinished, body, (0, states, history))
+    _, states, history = lax.while_loop(unfinished, body, (jnp.int32(0), states, history))
 
     assess = jax.jit(each(_assess))  # Traced once, for its shapes and for the branch.
     unknown = jax.tree.map(jnp.zeros_like, jax.eval_shape(assess, states))

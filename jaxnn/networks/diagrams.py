@@ -1,17 +1,16 @@
 """Short names for drawing a block diagram in code."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn._checks import choose
 from jaxnn.networks.combinators import Branch, Chain, Feedback
-from jaxnn.networks.dynamics import Integrator, TappedDelay, check_delays
+from jaxnn.networks.dynamics import Delays, Integrator, TappedDelay, check_delays
 from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.wiring import Gain, Select
 
 
-def delay(size: int, steps: int = 1, *, initial: Any = 0.0) -> TappedDelay:
+def delay(size: int, steps: int = 1, *, initial: ArrayLike = 0.0) -> TappedDelay:
     """a(t) = u(t - steps), for `size` channels. Until then the output is `initial`.
 
     References:
@@ -25,13 +24,13 @@ def delay(size: int, steps: int = 1, *, initial: Any = 0.0) -> TappedDelay:
     return TappedDelay(size, check_delays("steps", [steps]), initial)
 
 
-def tapped_delay(size: int, delays: Any, *, initial: Any = 0.0) -> TappedDelay:
+def tapped_delay(size: int, delays: Delays, *, initial: ArrayLike = 0.0) -> TappedDelay:
     """a(t) = [u(t - d) for d in delays], for `size` channels."""
     return TappedDelay(size, delays, initial)
 
 
 def integrator(
-    size: int, dt: float, *, method: str = "euler", leak: float = 0.0, initial: Any = 0.0
+    size: int, dt: float, *, method: str = "euler", leak: float = 0.0, initial: ArrayLike = 0.0
 ) -> Integrator:
     """da/dt = u - leak·a from a(0) = `initial`, by the "euler" or the "trapezoid" method.
 

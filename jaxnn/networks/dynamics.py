@@ -1,6 +1,7 @@
 """Blocks with a memory: delays and integrators. Their initial conditions are never trained."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +13,12 @@ from jaxnn.networks.network import Block, State
 
 MAX_DELAY = 1_000_000
 
+Delays: TypeAlias = int | Iterable[int]
 
-def check_delays(name: str, delays: Any, minimum: int = 0) -> tuple[int, ...]:
+
+def check_delays(name: str, delays: Delays, minimum: int = 0) -> tuple[int, ...]:
     """`delays` as a tuple of distinct whole numbers. A single number is one delay."""
-    listed = [delays] if np.ndim(delays) == 0 else delays
+    listed = np.atleast_1d(np.asarray(delays, object))
     taps = tuple(whole_number(f"Each delay in {name}", delay, minimum) for delay in listed)
     if not taps or len(set(taps)) < len(taps):
         raise ValueError(f"{name} must list at least one delay, and each once, got {taps}.")

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from jaxnn._checks import finite_array, whole_number
 from jaxnn._engine.programs import jit_per_network

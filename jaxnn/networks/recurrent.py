@@ -1,7 +1,6 @@
 """The textbooks' dynamic networks, assembled from layers and delays."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from jaxnn._checks import choose, whole_number
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Chain, Feedback
 from jaxnn.networks.diagrams import delay, feedback, parallel, series, side_by_side
-from jaxnn.networks.dynamics import PresetDelay, TappedDelay, check_delays
+from jaxnn.networks.dynamics import Delays, PresetDelay, TappedDelay, check_delays
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.recipes import mlp
 from jaxnn.networks.wiring import Select
@@ -66,7 +65,7 @@ def elman(
 
 def time_delay(
     sizes: Sequence[int],
-    delays: Any,
+    delays: Delays,
     hidden: TransferLike = "tanh",
     output: TransferLike = "linear",
 ) -> Chain:
@@ -77,8 +76,8 @@ def time_delay(
 
 def narx(
     sizes: Sequence[int],
-    input_delays: Any = (1, 2),
-    feedback_delays: Any = (1, 2),
+    input_delays: Delays = (1, 2),
+    feedback_delays: Delays = (1, 2),
     hidden: TransferLike = "tanh",
     output: TransferLike = "linear",
     *,

@@ -10,7 +10,8 @@ from matplotlib.patches import Ellipse
 from jaxnn._checks import column_names
 from jaxnn._numerics import Params, precision_of
 from jaxnn.models.columns import Columns
-from jaxnn.models.model import Model, map_rows
+from jaxnn.models.model import Model
+from jaxnn.models.rows import map_rows
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Branch, Chain
 from jaxnn.networks.graph import Graph
@@ -19,15 +20,16 @@ from jaxnn.networks.network import Network
 from jaxnn.networks.radial import Radial
 from jaxnn.networks.wiring import Rescale
 from jaxnn.plot.axes import axes_or_new, plain
-from jaxnn.plot.subjects import as_model
+from jaxnn.plot.subjects import ModelLike, as_model
 
 _GRID = 256
 _MOST_CLASSES = 20
+_POINT: dict[str, Any] = {"s": 24, "ec": "w", "lw": 0.5, "zorder": 3}
 _UNIT: dict[str, Any] = {"color": "0.35", "linestyle": "--", "linewidth": 0.8, "gid": "unit"}
 
 
 def decision_boundary(
-    model: Any,
+    model: ModelLike,
     x: Any,
     y: Any = None,
     *,
@@ -80,16 +82,7 @@ def decision_boundary(
         _draw_units(ax, net, params, Rescale([0, 0]), (low + high) / 2, margin)
     for label, colour in zip(classes, ["k"] if y is None else colours, strict=False):
         if (here := labels == label).any():
-            ax.scatter(
-                points[here, 0],
-                points[here, 1],
-                24,
-                color=colour,
-                ec="w",
-                lw=0.5,
-                zorder=3,
-                label=plain(label),
-            )
+            ax.scatter(points[here, 0], points[here, 1], color=colour, label=plain(label), **_POINT)
     names = columns.names or column_names(x) or ["p₁", "p₂"]
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel=plain(names[0]), ylabel=plain(names[1]))
     if y is not None:

@@ -1,6 +1,6 @@
 """Curves: transfer functions, learning curves and responses in time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,15 +14,21 @@ from jaxnn.comparison.report import Report
 from jaxnn.networks.dynamics import Integrator
 from jaxnn.plot import study
 from jaxnn.plot.axes import axes_or_new, plain
-from jaxnn.plot.subjects import as_model
+from jaxnn.plot.subjects import ModelLike, as_model
 from jaxnn.training.results import Run, Runs
-from jaxnn.transfer import as_transfer
+from jaxnn.transfer import TransferLike, as_transfer
 
 MAX_CURVES = 50
 
 
 def transfer_functions(
-    transfers: Any = ("hardlim", "logsig", "tansig", "satlins", "radbas"),
+    transfers: TransferLike | Sequence[TransferLike] = (
+        "hardlim",
+        "logsig",
+        "tansig",
+        "satlins",
+        "radbas",
+    ),
     *,
     span: tuple[float, float] = (-3.0, 3.0),
     derivative: bool = False,
@@ -95,7 +101,7 @@ def learning_curves(
     return ax
 
 
-def _arms(label: str, runs: Any) -> list[tuple[str, dict[str, np.ndarray]]]:
+def _arms(label: str, runs: Run | Runs) -> list[tuple[str, dict[str, np.ndarray]]]:
     """A label and a history, (members, epochs), for each combination of settings."""
     if isinstance(runs, Run):
         return [(label, {name: losses[None] for name, losses in runs.history.items()})]
@@ -120,7 +126,7 @@ def _arms(label: str, runs: Any) -> list[tuple[str, dict[str, np.ndarray]]]:
 
 
 def time_response(
-    model: Any,
+    model: ModelLike,
     u: Any = None,
     y: Any = None,
     *,
@@ -160,10 +166,8 @@ def time_response(
             raise ValueError(f"y has shape {y.shape}, but the outputs have {outputs.shape}.")
     own = {block.dt for block in net.primitives() if isinstance(block, Integrator)}
     dt = own.pop() if dt is None and len(own) == 1 else dt
-    t, ax = (
-        np.arange(len(outputs)) * positive_number("dt", 1 if dt is None else dt),
-        axes_or_new(ax),
-    )
+    t = np.arange(len(outputs)) * positive_number("dt", 1 if dt is None else dt)
+    ax = axes_or_new(ax)
 
     if inputs.size:
         ax.plot(t, inputs, color="0.7", linewidth=1, drawstyle="steps-post")[0].set_label("input")

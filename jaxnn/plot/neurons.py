@@ -18,14 +18,14 @@ from jaxnn.networks.network import Network
 from jaxnn.networks.radial import Radial
 from jaxnn.plot.axes import axes_or_new, plain
 from jaxnn.plot.blocks import draw_blocks
-from jaxnn.plot.subjects import as_model, primitives_with_params
+from jaxnn.plot.subjects import ModelLike, as_model, primitives_with_params
 
 MAX_DRAWN_EDGES = 1000
 _MOST_IN_A_LAYER = 12
 _FILLS = {"input": "0.92", "hidden": "white", "output": "#fdf0d5"}
 
 
-def network(model: Any, *, blocks: bool = False, ax: Axes | None = None) -> Axes:
+def network(model: ModelLike | Network, *, blocks: bool = False, ax: Axes | None = None) -> Axes:
     """Draw a network. With parameters, positive weights are blue and negative ones red.
 
     Layered networks and graphs are drawn neuron by neuron, and all others as block diagrams.
@@ -35,8 +35,9 @@ def network(model: Any, *, blocks: bool = False, ax: Axes | None = None) -> Axes
         blocks: Draw a block diagram in any case.
         ax: The axes to draw on.
     """
-    net, params = model, None
-    if not isinstance(model, Network):
+    if isinstance(model, Network):
+        net, params = model, None
+    else:
         model = as_model(model)
         net, params = model.net, model.params
     parts = in_series(net)

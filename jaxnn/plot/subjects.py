@@ -1,6 +1,6 @@
 """The forms in which a picture takes a network."""
 
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -11,8 +11,10 @@ from jaxnn.networks._composite import Composite
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network
 
+ModelLike: TypeAlias = Model | tuple[Network, Params]
 
-def as_model(model: Any) -> Model:
+
+def as_model(model: ModelLike) -> Model:
     """A `Model`, from one or from a pair (net, params)."""
     if isinstance(model, tuple | list) and len(model) == 2 and isinstance(model[0], Network):
         return Model(*model)

@@ -1,7 +1,7 @@
 """The one training loop. It is pure, handles one network, and alone decides when to stop."""
 
 from dataclasses import field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,8 @@ from jaxnn.training.status import Status
 from jaxnn.training.trainer import Step, Trainer, TrainerState
 
 NEVER = 2**31 - 1
+
+T = TypeVar("T")
 
 
 class Job(Struct):
@@ -30,11 +32,11 @@ class Job(Struct):
     """
 
     problem: Problem
-    epochs: Any = NEVER
+    epochs: int = NEVER
     batch_size: int | None = field(default=None, metadata=STATIC)
     validation: Problem | None = None
-    patience: Any = NEVER
-    goal: Any = None
+    patience: int = NEVER
+    goal: float | None = None
 
     @property
     def rows_per_step(self) -> int:
@@ -137,10 +139,12 @@ def _pass(job: Job, trainer: Trainer, state: LoopState) -> Step:
 
     first = Step(state.params, state.trainer_state, jnp.zeros((), problem.dtype), jnp.bool(True))
     order = shuffled(state.order_seed, state.epoch, problem.rows)
-    return problem.fold(update, first, order, job.rows_per_step)
+    return problem.scan_batches(update, first, order, job.rows_per_step)
 
 
-def _verdict(job: Job, params: Params, best: Best | None, epoch: Array, converged: Any) -> Array:
+def _verdict(
+    job: Job, params: Params, best: Best | None, epoch: Array, converged: Array | bool
+) -> Array:
     """The first stopping rule that holds."""
     rules = {
         Status.GOAL: job.goal is not None and job.problem.evaluate(params) <= job.goal,
@@ -154,12 +158,12 @@ def _verdict(job: Job, params: Params, best: Best | None, epoch: Array, converge
     return status
 
 
-def where(condition: Array, new: Any, old: Any) -> Any:
+def where(condition: Array, new: T, old: T) -> T:
     """`jnp.where` for two trees, in the types of the `old` one."""
     chosen = jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
     return _typed_like(chosen, old)
 
 
-def _typed_like(new: Any, old: Any) -> Any:
+def _typed_like(new: T, old: T) -> T:
     """A loop's carry must keep its types, which not every optimizer minds."""
     return jax.tree.map(lambda a, b: jnp.asarray(a, jnp.result_type(b)), new, old)

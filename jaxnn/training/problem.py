@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,8 @@ from jaxnn.networks.network import Network, State, scan_ticks, state_columns
 from jaxnn.training._logits import on_logits
 
 _SAMPLES_AT_ONCE = 2048
+
+T = TypeVar("T")
 
 
 class Problem(Struct):
@@ -107,13 +109,13 @@ class Problem(Struct):
         scan = functools.partial(tick_by_tick, self.net, params, resets=True)
         return self.cost_of(self._through_time(scan, x))
 
-    def cost_of(self, outputs: Any) -> Array:
+    def cost_of(self, outputs: Array | np.ndarray) -> Array:
         """The mean loss of these outputs, held as columns."""
         targets = self.y.T
         if outputs.shape != targets.shape:
             raise ValueError(f"y must have shape {outputs.shape[::-1]}, got {self.y.shape}.")
         if self.weight is None:
-            return jnp.mean(self.loss.on_columns(outputs, targets))
+            return jnp.mean(self.loss.on_columns(jnp.asarray(outputs), targets))
         # A weight of zero alone would not keep a masked NaN out of the cost or its gradient.
         counted = self.weight.T > 0
         losses = self.loss.on_columns(jnp.where(counted[None], outputs, 0), targets)
@@ -123,22 +125,22 @@ class Problem(Struct):
         """`cost`, in memory that does not grow with the number of rows."""
         return self.average(lambda part: part.cost_of(part.outputs(params)), self.rows_at_once)
 
-    def average(self, function: Callable[[Self], Any], most_rows: int) -> Any:
+    def average(self, function: Callable[[Self], T], most_rows: int) -> T:
         """`function(self)` for a function that is a mean over rows, computed part by part."""
         if self.rows <= most_rows:
             return function(self)
         size = even_size(self.rows, most_rows)
 
-        def add(total: Any, part: Self, share: Any) -> Any:
+        def add(total: T, part: Self, share: Array) -> T:
             return jax.tree.map(lambda sum_, term: sum_ + share * term, total, function(part))
 
         shapes = jax.eval_shape(function, self.take(np.arange(size)))
         zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-        return self.fold(add, zeros, jnp.arange(self.rows), size)
+        return self.scan_batches(add, zeros, jnp.arange(self.rows), size)
 
-    def fold(
-        self, step: Callable[[Any, Self, Any], Any], carry: Any, order: Array, size: int
-    ) -> Any:
+    def scan_batches(
+        self, step: Callable[[T, Self, Array], T], carry: T, order: Array, size: int
+    ) -> T:
         """Apply `step(carry, batch, share of the rows)` to batches of `size` rows, in `order`.
 
         A short last batch is padded and masked, so that no row is dropped and no shape is new.
@@ -146,7 +148,7 @@ class Problem(Struct):
         padding = -self.rows % size
         batches = jnp.pad(order, (0, padding), mode="edge").reshape(-1, size)
 
-        def one_batch(carry: Any, inputs: tuple[Array, Array]) -> tuple[Any, None]:
+        def one_batch(carry: T, inputs: tuple[Array, Array]) -> tuple[T, None]:
             rows, first = inputs
             count = jnp.minimum(size, self.rows - first).astype(self.dtype)
             batch = self.take(rows, jnp.arange(size) < count if padding else None)
@@ -154,7 +156,7 @@ class Problem(Struct):
 
         return lax.scan(one_batch, carry, (batches, size * jnp.arange(len(batches))))[0]
 
-    def take(self, rows: Any, real: Array | None = None) -> Self:
+    def take(self, rows: Array | np.ndarray, real: Array | None = None) -> Self:
         """A batch whose cost estimates the whole cost. Rows not marked `real` are padding."""
         x, y, weight, state = jax.tree.map(
             lambda leaf: jnp.asarray(leaf).at[rows].get(mode="promise_in_bounds"),
@@ -168,14 +170,12 @@ class Problem(Struct):
         kept = as_column(real / jnp.mean(real, dtype=x.dtype), batch.shares())
         return batch.replace(weight=batch.shares() * kept)
 
-    def input_rows(self) -> Any:
+    def input_rows(self) -> np.ndarray:
         """The inputs that count, as (samples, in): what a data-dependent initializer may see."""
         x = np.asarray(self.x)
-        return (
-            x.reshape(self.rows * self.ticks, x.shape[-1])
-            if self.weight is None
-            else x[np.asarray(self.weight) > 0]
-        )
+        if self.weight is None:
+            return x.reshape(self.rows * self.ticks, x.shape[-1])
+        return x[np.asarray(self.weight) > 0]
 
     def _through_time(self, scan: Callable[[State, Array], tuple[State, Array]], x: Array) -> Array:
         state = state_columns(self.net, self.state, (self.rows,), self.dtype)

@@ -167,9 +167,9 @@ class Runs(_Result):
         return len(self._population)
 
     def __getitem__(self, member: int) -> Run:
-        rows = np.array([range(len(self))[member]])
-        labels = {name: values[rows] for name, values in self._labels.items()}
-        return Run(self._population.select(rows), labels)
+        one = np.array([range(len(self))[member]])
+        labels = {name: values[one] for name, values in self._labels.items()}
+        return Run(self._population.select(one), labels)
 
     def best(self) -> Run:
         """The member with the lowest validation loss, or without validation the lowest loss."""
@@ -199,7 +199,7 @@ class Runs(_Result):
         )
 
 
-def check_patience(patience: int | None, validation: Any) -> int:
+def check_patience(patience: int | None, validation: object) -> int:
     """`patience` as a number of epochs, where None never runs out."""
     if patience is None:
         return NEVER
