@@ -9,7 +9,7 @@ from jaxnn._struct import STATIC
 from jaxnn.comparison.calls import compare_initializers, load_study, sweep_scale
 from jaxnn.comparison.data import Dataset
 from jaxnn.comparison.report import Report
-from jaxnn.fitting.calls import fit_classifier, fit_regressor
+from jaxnn.fitting.table_fits import fit_classifier, fit_regressor
 from jaxnn.identification.calls import fit_dynamics
 from jaxnn.losses import Loss
 from jaxnn.models.classifier import Classifier

@@ -1,5 +1,6 @@
 """`fit_regressor` and `fit_classifier` as scikit-learn estimators."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,9 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from jaxnn._data.samples import sample_weights
-from jaxnn._data.tables import column_names
-from jaxnn.fitting.calls import fit_classifier, fit_regressor, require_same_rows
+from jaxnn._data.tables import Table, column_names, require_aligned
+from jaxnn.fitting.table_fits import fit_classifier, fit_regressor
 from jaxnn.initializers.lookup import InitializerLike
+from jaxnn.models.model import Model
 from jaxnn.networks.network import Network
 from jaxnn.trainers.gradient import TrainerLike
 
@@ -37,7 +39,9 @@ class _NetworkEstimator(BaseEstimator):
         self.epochs = epochs
         self.random_state = random_state
 
-    def _fit(self, fit: Any, x: Any, y: Any, sample_weight: Any, **checks: Any) -> Self:
+    def _fit(
+        self, fit: Callable[..., Model], x: Any, y: Any, sample_weight: Any, **checks: Any
+    ) -> Self:
         # A frame goes through as it is, so that its categorical columns stay categories.
         if column_names(x) is None:
             x, y = validate_data(self, x, y, **checks)
@@ -53,7 +57,9 @@ class _NetworkEstimator(BaseEstimator):
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
         key = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        self.model_ = fit(x, y, sample_weight=sample_weight, key=key, progress=False, **options)
+        self.model_: Any = fit(
+            x, y, sample_weight=sample_weight, key=key, progress=False, **options
+        )
         return self
 
     def _checked(self, x: Any) -> Any:
@@ -63,7 +69,7 @@ class _NetworkEstimator(BaseEstimator):
             return validate_data(self, x, reset=False, dtype="numeric" if numeric else None)
         return x
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """The prediction for each row. A frame's columns are matched by name."""
         x = self._checked(X)
         return self.model_.predict(x)
@@ -76,12 +82,12 @@ class NetworkRegressor(RegressorMixin, _NetworkEstimator):
         model_: The fitted `jaxnn.Regressor`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Table, sample_weight: Table | None = None) -> Self:
         """Fit the model. Small whole-number weights repeat their rows."""
-        require_same_rows(X, y, sample_weight)
+        require_aligned({"x": X, "y": y, "sample_weight": sample_weight})
         return self._fit(fit_regressor, X, y, sample_weight, multi_output=True, y_numeric=True)
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(self, X: Table, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """(low, high), between which this share of new targets falls."""
         x = self._checked(X)
         return self.model_.predict_interval(x, level)
@@ -100,9 +106,9 @@ class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
         classes_: The labels, in the order of the columns of `predict_proba`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Table, sample_weight: Table | None = None) -> Self:
         """Fit the model. Small whole-number weights repeat their rows."""
-        require_same_rows(X, y, sample_weight)
+        require_aligned({"x": X, "y": y, "sample_weight": sample_weight})
         if y is not None:
             y = column_or_1d(y, warn=True)
             check_classification_targets(y)
@@ -110,7 +116,7 @@ class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
         self.classes_ = self.model_.classes
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
         """The probability of each class, (rows, classes)."""
         x = self._checked(X)
         return self.model_.predict_proba(x)

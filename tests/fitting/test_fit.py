@@ -11,10 +11,12 @@ from sklearn.metrics import log_loss
 
 import jaxnn
 from jaxnn import plot
-from jaxnn.fitting import cross_training, stacking
-from jaxnn.fitting.candidates import candidates
-from jaxnn.fitting.folds import copy_groups, held_out_rows
-from jaxnn.fitting.stacking import calibrated_loss, regression_weights
+from jaxnn._engine import driver
+from jaxnn.fitting import _cross_training as cross_training
+from jaxnn.fitting import _stacking as stacking
+from jaxnn.fitting._candidates import candidates
+from jaxnn.fitting._folds import held_out_rows
+from jaxnn.fitting._stacking import calibrated_loss, regression_weights
 from jaxnn.training._members import train_members
 
 NOISE = 0.1
@@ -129,7 +131,7 @@ def test_a_constant_target_is_predicted_exactly():
 
 def test_one_member_is_one_plain_network():
     single = jaxnn.fit_regressor(X, Y, members=1)
-    assert single.net in [each.net for each in candidates(360, 6, 1, None, None, None)]
+    assert single.net in [each.net for each in candidates(360, 6, 1)]
     assert np.sqrt(np.mean((single.predict(NEW_X) - NEW_Y) ** 2)) < 1.3 * NOISE
 
 
@@ -166,9 +168,7 @@ def test_the_plots_show_the_data(model, classifier):
 
 @pytest.mark.parametrize(("rows", "inputs"), [(60_000, 784), (1_000_000, 8)])
 def test_wide_or_long_data_gets_a_first_order_trainer(rows, inputs):
-    assert not any(
-        each.trainer.full_batch for each in candidates(rows, inputs, 10, None, None, None)
-    )
+    assert not any(each.trainer.full_batch for each in candidates(rows, inputs, 10))
 
 
 @pytest.mark.parametrize("interrupt", [False, True])
@@ -220,16 +220,49 @@ def test_ctrl_c_between_two_kinds_of_network_keeps_the_finished_one(monkeypatch)
     assert "100%  6-1 purelin" in repr(model)
 
 
+def test_ctrl_c_within_training_keeps_the_work_and_warns_at_the_call(monkeypatch):
+    chunks = []
+
+    def run_until_pressed(*arguments):
+        chunks.append(arguments)
+        if len(chunks) == 7:
+            raise KeyboardInterrupt
+        run_chunk(*arguments)
+
+    run_chunk = driver._run
+    monkeypatch.setattr(driver, "_run", run_until_pressed)
+    with pytest.warns(UserWarning, match="Fitting was interrupted") as caught:
+        model = jaxnn.fit_regressor(X, Y, net=jaxnn.mlp([6, 16, 1]))
+    assert caught[0].filename == __file__
+    assert np.sqrt(np.mean((model.predict(NEW_X) - NEW_Y) ** 2)) < 2 * NOISE
+
+
+def test_the_effective_parameters_are_those_of_the_kept_weights(monkeypatch):
+    reports = []
+
+    def recording(*arguments, **options):
+        for runs in train_members(*arguments, **options):
+            np.testing.assert_array_equal(runs.best_epoch, runs.epochs)
+            reports.append((runs.last_params[0]["weight"], runs.details["effective_parameters"]))
+            yield runs
+
+    monkeypatch.setattr(cross_training, "train_members", recording)
+    model = jaxnn.fit_regressor(X, Y, net=jaxnn.mlp([6, 16, 1]))
+    gamma = next(g for w, g in reports if np.array_equal(w, model.params[0]["weight"]))
+    assert f" {np.median(gamma):.0f} effective parameters" in model.summary
+
+
+def test_whole_numbers_that_may_be_codes_are_pointed_out(model):
+    coded = jaxnn.fit_regressor(X.assign(same=np.arange(400) % 30), Y, net=jaxnn.mlp([6, 1]))
+    assert "Read as amounts: 'same'. Declare any codes as categories." in coded.summary
+    assert "amounts" not in model.summary
+
+
 def test_each_row_is_held_out_once_and_classes_are_spread():
     labels = np.repeat([0, 1], [90, 13])
     folds = held_out_rows(labels, 3, 10, np.random.default_rng(0))
     assert sorted(np.concatenate(folds)) == list(range(103))
     assert {labels[rows].sum() for rows in folds} == {1, 2}
-
-
-def test_copies_are_merged_but_repeated_measurements_are_not():
-    x, y = np.array([[0, 0, 0, 1, 1, 1, 2], [5, 5, 5, 0, 0, 1, 5]])[..., None]
-    assert copy_groups(x, y).tolist() == [0, 0, 0, 1, 2, 3, 4]
 
 
 def test_copied_rows_change_neither_the_fit_nor_the_intervals(model):

@@ -1,8 +1,11 @@
 """Weigh the candidates by their outputs on held-out rows (Wolpert 1992; Breiman 1996)."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
 
 
 def regression_weights(outputs: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -29,7 +32,9 @@ def calibrated_loss(logits: np.ndarray, targets: np.ndarray, weight: np.ndarray)
     return float(_least_cross_entropy(logits[None], targets, weight).fun)
 
 
-def _least_cross_entropy(logits: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> Any:
+def _least_cross_entropy(
+    logits: np.ndarray, targets: np.ndarray, weight: np.ndarray
+) -> "OptimizeResult":
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 

@@ -1,0 +1,84 @@
+"""Train one candidate on every fold."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxnn._engine.variants import PerMember
+from jaxnn._numerics import Key
+from jaxnn.fitting import _policy as policy
+from jaxnn.fitting._candidates import Candidate
+from jaxnn.fitting._folds import Folds
+from jaxnn.fitting._stacking import calibrated_loss
+from jaxnn.initializers.initializer import Initializer
+from jaxnn.training._draws import draw_members
+from jaxnn.training._members import Members, evaluate_members, train_members
+from jaxnn.training.loop import Job
+from jaxnn.training.results import Runs
+from jaxnn.training.status import Status
+
+
+def cross_train(
+    candidate: Candidate, folds: Folds, initializer: Initializer, key: Key, progress: bool
+) -> Iterator[Members]:
+    """Train the members, and yield at each checkpoint those that are the best so far.
+
+    All are kept from one checkpoint. Stopping each at its own best epoch would fit its few
+    held-out rows, and they could no longer tell its error. A single large fold has no such trouble.
+    """
+    net, trainer = candidate.net, candidate.trainer
+    training, which = folds.problems(net, folds.training)
+    validation = folds.problems(net, folds.validation)
+    watched = validation.variants[0] if len(folds.held_out) == 1 else None
+    jobs = PerMember(
+        [Job(each, candidate.epochs, candidate.batch_size, watched) for each in training], which
+    )
+    start = draw_members(net, training[0], initializer, key, np.arange(folds.members))
+    if len(training) == 1:
+        for runs in train_members(start, jobs, trainer, progress=progress):
+            yield _labelled(start, runs, candidate)
+        return
+
+    limits = _checkpoints(candidate.epochs)
+    best, best_score, last_loss = start, math.inf, math.inf
+    checkpoints = train_members(start, jobs, trainer, checkpoints=limits, progress=progress)
+    for runs, limit in zip(checkpoints, limits, strict=True):
+        members = _labelled(start, runs, candidate)
+        outputs, losses = evaluate_members(members, validation)
+        score = loss = float(losses.mean())
+        if Status.DIVERGED in runs.status or not math.isfinite(loss):
+            score = loss = math.inf
+        elif folds.loss.classifies:
+            score = _calibrated_loss(folds, outputs)
+        if score < best_score:
+            best, best_score = members, score
+        yield members if score <= policy.WORTH_GOING_BACK * best_score else best
+
+        had_its_chance = candidate.may_give_up and limit > policy.GIVE_UP_AFTER * candidate.epochs
+        if had_its_chance and loss > policy.WORTH_GOING_ON * last_loss and not runs.interrupted:
+            return
+        last_loss = loss
+
+
+def _checkpoints(epochs: int) -> list[int]:
+    limits = sorted({math.ceil(epochs * share) for share in policy.CHECKPOINTS})
+    while limits[0] > policy.LATEST_FIRST_CHECKPOINT:
+        limits.insert(0, limits[0] // 2)
+    return limits
+
+
+def _labelled(start: Members, runs: Runs, candidate: Candidate) -> Members:
+    # If a checkpoint short of the limit is chosen, that is an early stop.
+    status = runs.status.copy()
+    status[(status == Status.EPOCH_LIMIT) & (runs.epochs < candidate.epochs)] = Status.EARLY_STOP
+    labels = {"status": status, "epochs": runs.best_epoch, **runs.details}
+    labels["trainer"] = np.full(len(runs), candidate.trainer.name)
+    return start.after(runs).replace(labels=labels)
+
+
+def _calibrated_loss(folds: Folds, logits: np.ndarray) -> float:
+    """A network grows overconfident long before it stops learning, and stacking will cure that."""
+    targets = folds.y[folds.validation_rows].astype(float)
+    shares = [folds.weight[rows] / folds.weight[rows].sum() for rows in folds.validation]
+    return calibrated_loss(folds.by_row(logits), targets, np.concatenate(shares))

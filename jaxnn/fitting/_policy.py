@@ -1,0 +1,50 @@
+"""Every number by which a table fit decides, and why. `docs/results.md` has what they achieve."""
+
+# Members and folds. A cell is one input of one row.
+MEMBERS = 10  # One for each fold, so that every row is held out once.
+FEWER_MEMBERS, FEWER_MEMBERS_CELLS = (
+    4,
+    1_000_000,
+)  # Past that, they cost more and differ less.
+FEWEST_FOLDS, MOST_FOLDS = 5, 10  # Each member trains on 80 to 90% of the rows.
+FEWEST_ROWS_TO_HOLD_OUT = 20  # With less, a fold would be a single row.
+ONE_FOLD_ROWS, ONE_FOLD_CELLS = 50_000, 2_000_000  # Past either, a copy for each fold is too dear.
+MOST_HELD_OUT = 20_000  # That one fold then measures the error well enough.
+MAX_CLASSES = 2000  # More labels than this are a quantity or an identifier.
+
+# Rows are padded to a size with few significant bits, so that similar tables share programs.
+COARSE_BITS, FINE_BITS, FINE_BITS_ROWS = 3, 5, 4096  # On many rows, padding outweighs compiling.
+
+# Networks. The pairs are for fewer than MANY_ROWS, and for more, which support more weights.
+MANY_ROWS, MANY_INPUTS = 2000, 50  # Many inputs also call for the wider ReLU layers.
+LINEAR_ROWS_PER_INPUT = 100  # With fewer rows, a linear model may be all that they support.
+SHALLOW_WIDTH = 16  # The prior switches off the neurons that are not needed.
+DEEP_WIDTHS = 10, 16  # Two tanh layers, small enough for second-order steps.
+RELU_WIDTHS = 64, 128  # First-order steps are cheap, and go better with spare neurons.
+
+# Second-order training, by Bayesian regularization.
+MOST_SECOND_ORDER_WEIGHTS = 800  # A step solves a system of this size.
+MOST_SECOND_ORDER_WORK = 4e9  # rows × weights², the cost of JᵀJ.
+SECOND_ORDER_EPOCHS = 120  # Most runs converge or give up before this.
+FIRST_PENALTY = 0.002  # Weak, so that the network learns before the prior is estimated.
+
+# First-order training, by AdamW. The pairs are as above.
+BATCH_SIZES = 64, 128  # Few rows need many steps in each epoch.
+LARGE_BATCH, LARGE_BATCH_ROWS = 256, 50_000  # Larger products use the processor better.
+STEPS_PER_ROOT_ROW = 150, 200  # Steps grow as √rows: more data needs fewer passes.
+FEWEST_EPOCHS, MOST_EPOCHS = 5, 600  # Huge tables are still seen often, and tiny ones soon done.
+RATE_TIMES_ROOT_WEIGHTS = 2.2  # Adam moves each weight by about the rate, so a step is this long.
+HIGHEST_RATE = 0.03  # That rule would be unstable for a tiny network.
+DECAY_PER_STEP = 0.001  # Weights shrink by this share at the peak rate, whatever that is.
+RISING_SHARE = 1 / 20  # The rate rises over this share of the steps, while Adam's moments settle.
+
+# Checkpoints, as shares of the epochs. They are densest early, where the loss changes fastest.
+CHECKPOINTS = (0.01, 0.025, 0.05, 0.1, 0.17, 0.27, 0.42, 0.65, 1)
+LATEST_FIRST_CHECKPOINT = 6  # In epochs. A long run can overfit within its first hundredth.
+WORTH_GOING_BACK = 1.01  # An earlier checkpoint must win by more than the noise of the folds.
+GIVE_UP_AFTER = 0.25  # Of the epochs. Before that, a plateau says little.
+WORTH_GOING_ON = 0.995  # A checkpoint that gains less than this does not pay for the next.
+
+# The result.
+LEAST_SHARE = 1e-4  # A candidate with less would only slow down every prediction.
+CODE_VALUES = range(10, 101)  # So many whole numbers may be codes. Fewer are learned as they are.
