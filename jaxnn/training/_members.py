@@ -22,6 +22,7 @@ from jaxnn.training.results import Runs
 from jaxnn.training.trainer import Trainer
 
 _MOST_ROWS_AT_ONCE = 2**14
+_BRIEF_WORK = 1e7  # Multiply-adds that take less time than starting threads.
 
 
 class Members(Struct):
@@ -89,7 +90,8 @@ def evaluate_members(
     """Each member's outputs, shaped like the targets, and its cost."""
     problems, which = per_member(problem, len(members))
     first = problems[0]
-    tiling = Tiling.plan(len(members), signals_in_use(first, first.rows) // 4 + 1)
+    brief = len(members) * first.rows * first.ticks * first.net.parameter_count < _BRIEF_WORK
+    tiling = Tiling.plan(len(members), signals_in_use(first, first.rows) // 4 + 1, brief=brief)
     found = tiling.map(_evaluate_tile, first, (own_leaves(problems, which), members.params))
     return jax.tree.map(np.asarray, found)
 
