@@ -16,7 +16,7 @@ from scipy.stats import binomtest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn.comparison.statistics import compare_pairs
+from jaxnn.comparison._statistics import compare_pairs
 
 ROWS, EPOCHS, RATES = 100, 30, [0.01, 0.03, 0.1]
 

@@ -57,7 +57,7 @@ def excess(report):
     """Each arm's score above the best arm's, as a share of a constant predictor's score."""
     rows = {}
     for analysis in report.analyses:
-        means, labels = analysis.scores.mean(), analysis.design.labels
+        means, labels = analysis.scores.mean(), analysis.facts.labels
         rows[labels["network"], labels["dataset"]] = 100 * (means - means.min()) / analysis.baseline
     return pd.DataFrame(rows).T
 

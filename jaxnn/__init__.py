@@ -6,8 +6,9 @@ from types import ModuleType
 from jaxnn import initializers, losses, properties, tasks, training, transfer
 from jaxnn._engine import forward as _  # noqa: F401  Registers the fast routes.
 from jaxnn._struct import STATIC
-from jaxnn.comparison.calls import compare_initializers, load_study, sweep_scale
-from jaxnn.comparison.data import Dataset
+from jaxnn._version import __version__ as __version__
+from jaxnn.comparison.compare import compare_initializers, load_study, sweep_scale
+from jaxnn.comparison.dataset import Dataset
 from jaxnn.comparison.report import Report
 from jaxnn.fitting.calls import fit_classifier, fit_regressor
 from jaxnn.identification.calls import fit_dynamics
@@ -48,8 +49,6 @@ from jaxnn.training.results import Run, Runs
 from jaxnn.training.train import train, train_many
 from jaxnn.training.trainer import Trainer
 from jaxnn.transfer import Transfer
-
-__version__ = "0.4.0"
 
 __all__ = [
     "STATIC",

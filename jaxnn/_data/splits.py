@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from jaxnn._data.tables import Table
 from jaxnn._numerics import ceil_div
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -80,15 +80,16 @@ def time_splits(steps: int, count: int) -> list[Split]:
     return [Split(*np.split(start + np.arange(length), cuts)) for start in starts]
 
 
-def number_groups(groups: ArrayLike, count: int, unit: str = "rows") -> np.ndarray:
+def number_groups(groups: Table, count: int, unit: str = "rows") -> np.ndarray:
     """The caller's `groups=`, checked, as numbers from 0 in order of first appearance."""
     import pandas as pd
 
-    if np.shape(groups) != (count,):
+    labels = np.asarray(groups, object)
+    if labels.shape != (count,):
         raise ValueError(
-            f"groups has shape {np.shape(groups)}. Give one for each of the {count} {unit}."
+            f"groups has shape {labels.shape}. Give one for each of the {count} {unit}."
         )
-    numbers = pd.factorize(np.asarray(groups, object))[0]
+    numbers = pd.factorize(labels)[0]
     if (numbers < 0).any():
         raise ValueError(f"groups is missing at row {np.argmin(numbers)}. Fill it in.")
     return numbers

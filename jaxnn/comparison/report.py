@@ -6,21 +6,20 @@ import itertools
 import os
 from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jaxnn._checks import choose, positive_number
-from jaxnn.comparison import printing, prose, statistics, tables
-from jaxnn.comparison.across import across_datasets, labelled
-from jaxnn.comparison.analysis import Analysis
-from jaxnn.comparison.fingerprint import fingerprint
-from jaxnn.comparison.folder import Folder
-from jaxnn.comparison.outcomes import Design, Outcome, Piece
-from jaxnn.comparison.splits import Split
-from jaxnn.comparison.study import Study
+from jaxnn._data.splits import Split
+from jaxnn.comparison import _formatting as formatting
+from jaxnn.comparison import _pandas as pd
+from jaxnn.comparison._analysis import Analysis, across_datasets, labelled
+from jaxnn.comparison._facts import Facts, Measurements, RunSet, all_run_sets
+from jaxnn.comparison._fingerprint import fingerprint
+from jaxnn.comparison._folder import Folder
+from jaxnn.comparison._prose import conclusion
+from jaxnn.comparison._running import Study
+from jaxnn.comparison._statistics import check_level
 from jaxnn.training.results import Run
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -31,8 +30,8 @@ class Report:
     start with the columns "dataset", "network" or "trainer". In every score, lower is better.
     """
 
-    _designs: list[Design]
-    _outcomes: dict[Piece, Outcome]
+    _facts: list[Facts]
+    _done: dict[RunSet, Measurements]
     _origin: Study | dict[str, str]  # A loaded study has only its fingerprint.
     _selected: tuple[tuple[str, str], ...] = ()
 
@@ -63,8 +62,6 @@ class Report:
     @property
     def best_scale(self) -> "pd.DataFrame":
         """For each setting, the "scale" that scored best, and the interval for the truly best."""
-        import pandas as pd
-
         return self._stacked(lambda analysis: pd.DataFrame([analysis.best_scale]))
 
     @property
@@ -86,18 +83,18 @@ class Report:
     @property
     def unbeaten(self) -> list[str]:
         """The initializers that no other beats, in any setting."""
-        arms = self._designs[0].arms
+        arms = self._facts[0].arms
         return [arm for arm in arms if all(arm in each.unbeaten for each in self.analyses)]
 
     @property
     def conclusion(self) -> str:
         """The answer, in a sentence."""
-        return prose.conclusion(self.only())
+        return conclusion(self.only())
 
     @property
     def metric(self) -> str:
         """The score that decides."""
-        return self.only().design.metric
+        return self.only().facts.metric
 
     @property
     def margin(self) -> float:
@@ -112,24 +109,24 @@ class Report:
     @property
     def complete(self) -> bool:
         """False if the study was stopped before its end."""
-        return len(self._outcomes) == sum(d.splits * len(d.piece_starts) for d in self._designs)
+        return len(self._done) == len(all_run_sets(self._facts))
 
     @functools.cached_property
     def analyses(self) -> list[Analysis]:
         """The analysis of each setting, for the figures."""
-        done: dict[int, list[Outcome]] = {}
-        for index, design in enumerate(self._designs):
-            for piece in itertools.takewhile(self._outcomes.__contains__, design.pieces(index)):
-                done.setdefault(index, []).append(self._outcomes[piece])
-        wanted = [i for i in done if set(self._selected) <= self._designs[i].labels.items()]
-        if not wanted:
+        found = []
+        for index, facts in enumerate(self._facts):
+            finished = list(itertools.takewhile(self._done.__contains__, facts.run_sets(index)))
+            if finished and set(self._selected) <= facts.labels.items():
+                found.append(Analysis(index, facts, [self._done[each] for each in finished]))
+        if not found:
             raise ValueError("No split of this study has finished. Run it again to go on.")
-        return [Analysis.of(index, self._designs[index], done[index]) for index in wanted]
+        return found
 
     def only(self) -> Analysis:
         """The analysis of a report with one setting."""
         if len(self.analyses) > 1:
-            example = ", ".join(f"{k}={v!r}" for k, v in self.analyses[0].design.labels.items())
+            example = ", ".join(f"{k}={v!r}" for k, v in self.analyses[0].facts.labels.items())
             raise ValueError(
                 f"This report has {len(self.analyses)} settings. Use report.select({example})."
             )
@@ -138,26 +135,26 @@ class Report:
     def select(self, **labels: str) -> "Report":
         """The part with this `dataset`, `network` or `trainer`."""
         for factor, name in labels.items():
-            choose("factor of this study", factor, self._designs[0].labels)
-            choose(factor, name, {a.design.labels[factor]: None for a in self.analyses})
+            choose("factor of this study", factor, self._facts[0].labels)
+            choose(factor, name, {a.facts.labels[factor]: None for a in self.analyses})
         return dataclasses.replace(self, _selected=(*self._selected, *labels.items()))
 
     def analyze(
         self, *, metric: str | None = None, margin: float | None = None, level: float | None = None
     ) -> "Report":
         """The same runs, judged by another metric, margin or level. Nothing is trained."""
-        designs = list(self._designs)
+        all_facts = list(self._facts)
         for analysis in self.analyses:
-            design, changes = analysis.design, dict[str, Any]()
-            if metric not in (None, design.metric):
-                choose("metric for this study", metric, dict.fromkeys(design.metrics))
+            facts, changes = analysis.facts, dict[str, Any]()
+            if metric not in (None, facts.metric):
+                choose("metric for this study", metric, dict.fromkeys(facts.metrics))
                 changes |= {"metric": metric, "margin": None}
             if margin is not None:
                 changes["margin"] = positive_number("margin", margin, or_zero=True)
             if level is not None:
-                changes["level"] = statistics.check_level(level)
-            designs[analysis.index] = dataclasses.replace(design, **changes)
-        return dataclasses.replace(self, _designs=designs)
+                changes["level"] = check_level(level)
+            all_facts[analysis.index] = dataclasses.replace(facts, **changes)
+        return dataclasses.replace(self, _facts=all_facts)
 
     def replay(self, row: int | Mapping[str, Any]) -> Run:
         """Train one run again, alone. It equals the study's up to rounding.
@@ -168,9 +165,10 @@ class Report:
         if isinstance(row, Integral) and int(row) not in self.runs.index:
             raise IndexError(f"runs has the rows 0 to {len(self.runs) - 1}, got {row}.")
         run: Any = self.runs.loc[row] if isinstance(row, Integral) else row
-        setting = self.select(**{factor: run[factor] for factor in self._designs[0].labels}).only()
-        where = int(run["split"]), run["initializer"], run["learning_rate"], int(run["seed"])
-        return self._study().replay(setting.index, *where)
+        setting = self.select(**{factor: run[factor] for factor in self._facts[0].labels}).only()
+        split, seed = int(run["split"]), int(run["seed"])
+        run_set = RunSet(setting.index, split, range(seed, seed + 1))
+        return self._study().replay(run_set, run["initializer"], run["learning_rate"])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the whole study to a folder, for `jaxnn.load_study` or `checkpoint=`.
@@ -178,50 +176,50 @@ class Report:
         The folder is a new one, or the study's own. It takes this metric, margin and level.
         """
         origin, target = self._origin, Folder(folder)
-        target.claim(self._designs, fingerprint(origin) if isinstance(origin, Study) else origin)
-        for piece, outcome in self._outcomes.items():
-            target.write(piece, outcome)
+        target.claim(self._facts, fingerprint(origin) if isinstance(origin, Study) else origin)
+        for run_set, measurements in self._done.items():
+            target.write(run_set, measurements)
 
     def table(self, name: str = "summary") -> "pd.DataFrame":
         """A table rounded for reading: summary, pairs, overview, best_scale, ranks or across."""
         heading = "score" if len(self.analyses) > 1 else None
         makers: dict[str, Callable[[], pd.DataFrame]] = {
-            "summary": lambda: self._stacked(lambda each: tables.summary_table(each, heading)),
-            "pairs": lambda: self._stacked(tables.pairs_table),
-            "overview": lambda: tables.overview_table(self.analyses),
-            "best_scale": lambda: tables.plain_table(self.best_scale),
-            "ranks": lambda: tables.ranks_table(self.ranks),
-            "across": lambda: tables.plain_table(self.across),
+            "summary": lambda: self._stacked(lambda each: formatting.summary_table(each, heading)),
+            "pairs": lambda: self._stacked(formatting.pairs_table),
+            "overview": lambda: formatting.overview_table(self.analyses),
+            "best_scale": lambda: formatting.plain_table(self.best_scale),
+            "ranks": lambda: formatting.ranks_table(self.ranks),
+            "across": lambda: formatting.plain_table(self.across),
         }
         return choose("table", name, makers)().fillna("")
 
     def to_markdown(self, table: str = "summary") -> str:
         """A `table` in Markdown."""
-        return tables.as_markdown(self.table(table))
+        return formatting.as_markdown(self.table(table))
 
     def to_latex(self, table: str = "summary") -> str:
         """A `table` in LaTeX, for the booktabs package."""
-        return tables.as_latex(self.table(table))
+        return formatting.as_latex(self.table(table))
 
     def to_html(self, table: str = "summary") -> str:
         """A `table` in HTML."""
-        return tables.as_html(self.table(table))
+        return formatting.as_html(self.table(table))
 
     def __repr__(self) -> str:
-        return printing.as_text(self._sections())
+        return "\n\n".join(map(formatting.as_text, self._sections()))
 
     def _repr_html_(self) -> str:
-        return printing.as_html(self._sections())
+        return "\n".join(map(formatting.as_html, self._sections()))
 
-    def _sections(self) -> list[printing.Section]:
+    def _sections(self) -> list[formatting.Section]:
         if len(self.analyses) == 1:
-            return printing.one_setting(self.only())
-        several = len({each.design.labels.get("dataset") for each in self.analyses}) > 1
+            return formatting.one_setting(self.only())
+        several = len({each.facts.labels.get("dataset") for each in self.analyses}) > 1
         across = self._across if several and self.complete else None
-        return printing.several_settings(self.analyses, across, self.complete)
+        return formatting.several_settings(self.analyses, across, self.complete)
 
     def _stacked(self, frame_of: Callable[[Analysis], "pd.DataFrame"]) -> "pd.DataFrame":
-        return labelled([(each.design.labels, frame_of(each)) for each in self.analyses])
+        return labelled([(each.facts.labels, frame_of(each)) for each in self.analyses])
 
     def _study(self) -> Study:
         if not isinstance(self._origin, Study):

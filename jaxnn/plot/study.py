@@ -9,9 +9,9 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from jaxnn._checks import choose
-from jaxnn.comparison.analysis import Analysis
-from jaxnn.comparison.metrics import EPOCHS
-from jaxnn.comparison.prose import amount, score_name
+from jaxnn.comparison._analysis import Analysis
+from jaxnn.comparison._facts import EPOCHS
+from jaxnn.comparison._prose import amount, score_name
 from jaxnn.comparison.report import Report
 from jaxnn.plot.axes import axes_or_new, plain
 
@@ -46,7 +46,7 @@ def paired_differences(report: Report, *, ax: Axes | None = None) -> Axes:
     )
     _title(
         ax,
-        f"{100 * analysis.design.level:g}% simultaneous intervals; "
+        f"{100 * analysis.facts.level:g}% simultaneous intervals; "
         f"shaded: margin of {amount(analysis, analysis.margin)}",
     )
     return ax
@@ -55,7 +55,7 @@ def paired_differences(report: Report, *, ax: Axes | None = None) -> Axes:
 def scores(report: Report, *, ax: Axes | None = None) -> Axes:
     """Each initializer's mean score. A faint line follows each split, which shows the pairing."""
     analysis = report.only()
-    arms, values = analysis.design.arms, analysis.scores.to_numpy() * analysis.metric.factor
+    arms, values = analysis.facts.arms, analysis.scores.to_numpy() * analysis.metric.factor
     ax = _tidy(axes_or_new(ax))
     ax.plot(values.T, color=_GREY, alpha=0.3, linewidth=0.8)
     ax.plot(values.mean(axis=0), "o-", color=_BLUE, linewidth=2.2, markersize=7)
@@ -63,7 +63,7 @@ def scores(report: Report, *, ax: Axes | None = None) -> Axes:
     if sum(map(len, arms)) > 40:
         ax.tick_params(axis="x", labelrotation=90)
     ax.set(xlabel="initializer", ylabel=_score_label(analysis))
-    _title(ax, f"The mean, and each of {len(values)} {analysis.design.replicate}s")
+    _title(ax, f"The mean, and each of {len(values)} {analysis.facts.replicate}s")
     return ax
 
 
@@ -81,7 +81,7 @@ def score_by_scale(report: Report, *, ax: Axes | None = None) -> Axes:
     ax.set(xscale="log", xlabel="scale", ylabel=_score_label(analysis))
     ax.set_xticks(scales, [f"{scale:.2g}" for scale in scales])
     ax.minorticks_off()
-    level = f"{100 * analysis.design.level:g}%"
+    level = f"{100 * analysis.facts.level:g}%"
     _title(ax, f"Best scale {best['scale']:g}; shaded: its {level} interval")
     return ax
 
@@ -89,11 +89,11 @@ def score_by_scale(report: Report, *, ax: Axes | None = None) -> Axes:
 def scale_by_rate(report: Report, *, ax: Axes | None = None) -> Axes:
     """The mean score of each arm at each learning rate. A frame marks its usual tuned rate."""
     analysis = report.only()
-    design = analysis.design
-    if not design.rates:
+    facts = analysis.facts
+    if not facts.rates:
         raise ValueError("This trainer has no learning rate to vary. Use plot.scores instead.")
-    grid = analysis.values[design.metric].mean(axis=(2, 3)).T * analysis.metric.factor
-    ax = axes_or_new(ax, (min(30, 2.6 + 0.6 * len(design.arms)), 1.6 + 0.45 * len(design.rates)))
+    grid = analysis.values[facts.metric].mean(axis=(2, 3)).T * analysis.metric.factor
+    ax = axes_or_new(ax, (min(30, 2.6 + 0.6 * len(facts.arms)), 1.6 + 0.45 * len(facts.rates)))
     # The worst cells would otherwise take up the whole range of colours.
     image = ax.imshow(grid, cmap="viridis_r", origin="lower", aspect="auto")
     image.set_clim(vmax=np.quantile(grid, 0.85))
@@ -102,12 +102,12 @@ def scale_by_rate(report: Report, *, ax: Axes | None = None) -> Axes:
         colour = "white" if value > np.mean(image.get_clim()) else "black"
         ax.text(column, row, f"{value:.3g}", ha="center", va="center", color=colour, fontsize=8)
     for column, rate in enumerate(analysis.summary["learning_rate"]):
-        corner = column - 0.47, design.rates.index(rate) - 0.47
+        corner = column - 0.47, facts.rates.index(rate) - 0.47
         ax.add_patch(Rectangle(corner, 0.94, 0.94, fill=False, edgecolor=_ORANGE, linewidth=1.8))
-    ax.set_xticks(range(len(design.arms)), [plain(arm) for arm in design.arms])
-    if max(map(len, design.arms)) > 7:
+    ax.set_xticks(range(len(facts.arms)), [plain(arm) for arm in facts.arms])
+    if max(map(len, facts.arms)) > 7:
         ax.tick_params(axis="x", labelrotation=90)
-    ax.set_yticks(range(len(design.rates)), [f"{rate:g}" for rate in design.rates])
+    ax.set_yticks(range(len(facts.rates)), [f"{rate:g}" for rate in facts.rates])
     ax.set(xlabel="initializer", ylabel="learning rate")
     _title(ax, "Framed: the rate that tuning chose most often")
     return ax
@@ -122,16 +122,16 @@ def learning_curves(report: Report, *, curve: str | None = None, ax: Axes | None
         ax: The axes to draw on.
     """
     analysis = report.only()
-    labels = {"validation_loss": "validation loss"} if analysis.design.held_out else {}
+    labels = {"validation_loss": "validation loss"} if analysis.facts.held_out else {}
     labels["loss"] = "training loss"
     curve = next(iter(labels)) if curve is None else curve
-    label, epochs = choose("curve", curve, labels), analysis.design.curve_epochs
+    label, epochs = choose("curve", curve, labels), analysis.facts.curve_epochs
     ax = _tidy(axes_or_new(ax))
     bands = np.quantile(analysis.tuned(f"{curve}_curve"), [0.25, 0.5, 0.75], axis=(1, 2))
     for (low, median, high), style in zip(bands.swapaxes(0, 1), _styles(analysis), strict=True):
         ax.fill_between(epochs, low, high, color=style["color"], alpha=0.15, linewidth=0)
         ax.plot(epochs, median, **style)
-    if (longest := analysis.tuned("epochs").max()) < analysis.design.epochs:
+    if (longest := analysis.tuned("epochs").max()) < analysis.facts.epochs:
         ax.set_xlim(0, max(2, longest))
     ax.set(xlabel="epoch", ylabel=label, yscale="log" if bands.min() > 0 else "linear")
     _legend(ax)
@@ -142,26 +142,26 @@ def learning_curves(report: Report, *, curve: str | None = None, ax: Axes | None
 def share_converged(report: Report, *, ax: Axes | None = None) -> Axes:
     """The share of each arm's runs that has reached the goal, by epoch."""
     analysis = report.only()
-    design = analysis.design
-    if design.goal is None:
+    facts = analysis.facts
+    if facts.goal is None:
         raise ValueError("This study had no goal. Pass goal= to compare_initializers.")
     ax = _tidy(axes_or_new(ax))
     arms = zip(analysis.tuned(EPOCHS), analysis.tuned("reached"), _styles(analysis), strict=True)
     for epochs, reached, style in arms:
         arrivals = np.sort(epochs[reached])
-        steps = np.unique([0, *arrivals, design.epochs])
+        steps = np.unique([0, *arrivals, facts.epochs])
         shares = np.searchsorted(arrivals, steps, side="right") / epochs.size
         ax.step(steps, shares, where="post", **style)
     ax.set(xlabel="epoch", ylabel="share of the runs", ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     _legend(ax)
-    _title(ax, f"Runs that have reached a training loss of {design.goal:.3g}")
+    _title(ax, f"Runs that have reached a training loss of {facts.goal:.3g}")
     return ax
 
 
 def _styles(analysis: Analysis) -> list[dict[str, Any]]:
     """A line for each arm. Scales of one family run from dark to light."""
-    arms, scales = analysis.design.arms, analysis.design.scales
+    arms, scales = analysis.facts.arms, analysis.facts.scales
     colours: Any = [f"C{index}" for index in range(len(arms))]
     if None not in scales:
         places = np.argsort(np.argsort(np.array(scales))) / (len(arms) - 1)

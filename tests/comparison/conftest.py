@@ -6,7 +6,6 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn.comparison import calls
 
 
 @pytest.fixture(scope="session")
@@ -43,8 +42,8 @@ def plan(compare, monkeypatch):
 
     def planned(**changes):
         with monkeypatch.context() as patch:
-            patch.setattr("jaxnn.comparison.study.Study.run", lambda *_: None)
-            patch.setattr(calls, "Report", lambda designs, done, study: study)
+            patch.setattr("jaxnn.comparison._running.Study.run", lambda *_: ())
+            patch.setattr("jaxnn.comparison.compare.Report", lambda all_facts, done, study: study)
             return compare(**changes)
 
     return planned

@@ -1,6 +1,7 @@
 """Whole studies, with real training."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from sklearn.metrics import mean_absolute_error
 
 import jaxnn
 from jaxnn import initializers as init
+from jaxnn.comparison import _scoring
 
 
 def test_identical_arms_differ_by_exactly_zero_and_a_bad_one_is_found(compare):
@@ -168,3 +170,37 @@ def test_runs_that_diverge_now_and_then_count_against_their_arm(compare):
     assert 5 < report.summary.diverged[0] < 30
     assert report.summary.runs.tolist() == [40] * 3
     assert report.pairs.difference[0] > 5
+
+
+@pytest.mark.parametrize("output", ["linear", jnp.exp])
+def test_a_poisson_loss_needs_no_further_code(compare, output):
+    def cost(a, t):
+        return jnp.exp(a) - t * a  # Negative at these counts.
+
+    poisson = jaxnn.losses.Loss(
+        "poisson", cost, likelihood=True, inverse_link=jnp.exp, link=jnp.log
+    )
+    random = np.random.default_rng(0)
+    x = random.normal(size=(60, 2))
+    y = random.poisson(np.exp(2.5 + 0.7 * x[:, 0]))
+    options = {"net": jaxnn.mlp([2, 1], output=output), "learning_rates": [0.01, 100]}
+    report = compare(x=x, y=y, loss=poisson, splits=2, **options)
+    train, _, test = report.splits[0]
+
+    row = report.runs.iloc[0]
+    (layer,) = jax.device_get(report.replay(row).params)
+    z = (x[test] - x[train].mean(axis=0)) / x[train].std(axis=0)
+    counts = np.exp(z @ layer["weight"][0] + layer["bias"])
+    assert row.rmse == pytest.approx(np.sqrt(np.mean((counts - y[test]) ** 2)), rel=1e-4)
+    assert row.test_loss == pytest.approx(np.mean(counts - y[test] * np.log(counts)), rel=1e-4)
+    assert report.summary.diverged[0] == 0
+    assert report.summary.score[0] < report.only().baseline / 2
+
+    lost, mean = report.trials.query("split == 0 and diverged").iloc[0], y[train].mean()
+    assert lost.rmse == pytest.approx(np.sqrt(np.mean((mean - y[test]) ** 2)), rel=1e-5)
+    assert lost.test_loss == pytest.approx(np.mean(mean - y[test] * np.log(mean)), rel=1e-5)
+
+
+def test_scoring_a_few_members_at_a_time_changes_nothing(report, compare, monkeypatch):
+    monkeypatch.setattr(_scoring, "_OUTPUTS_AT_ONCE", 60)
+    pd.testing.assert_frame_equal(compare().trials, report.trials, rtol=1e-5)

@@ -16,9 +16,9 @@ import pytest
 import jaxnn
 from jaxnn import initializers as init
 from jaxnn._engine.tiles import Tiling
-from jaxnn.comparison import study
-from jaxnn.comparison.fingerprint import _digest, fingerprint
-from jaxnn.comparison.folder import Folder
+from jaxnn.comparison import _running
+from jaxnn.comparison._fingerprint import _digest, fingerprint
+from jaxnn.comparison._folder import Folder
 from jaxnn.networks import network as protocol
 
 SAVED = Path(__file__).parent / "saved_study"
@@ -43,8 +43,10 @@ def test_after_a_kill_the_same_call_trains_only_the_rest(
     (folder / "setting0-split4-seed0.npz").rename(folder / ".half-written.unfinished")
     assert "Unfinished: 4 of 6 splits" in str(jaxnn.load_study(folder))
 
-    calls, train = [], study.train_members
-    monkeypatch.setattr(study, "train_members", lambda *a, **k: calls.append(a) or train(*a, **k))
+    calls, train = [], _running.train_members
+    monkeypatch.setattr(
+        _running, "train_members", lambda *a, **k: calls.append(a) or train(*a, **k)
+    )
     resumed = compare(checkpoint=folder, margin=3)
     assert len(calls) == 2
     assert resumed.margin == 3
@@ -163,15 +165,23 @@ def on_copied_rows(gain=3, **changes):
     return jaxnn.compare_initializers(jaxnn.mlp([1, 2, 1]), x, x * x, initializers=arms, **options)
 
 
-def test_a_study_of_format_1_resumes_with_its_own_splits(tmp_path):
-    folder = shutil.copytree(SAVED.with_name("saved_copies"), tmp_path / "old")
-    scores = jaxnn.load_study(folder).summary.score.tolist()
-    assert scores == pytest.approx([0.3761923, 0.3784575])
+def half_done(name, tmp_path):
+    """A saved study without its second split, as if this version of JAX had written it."""
+    folder = shutil.copytree(SAVED.with_name(name), tmp_path / "old")
+    saved = Folder(folder)
+    all_facts, digests = saved.read_index()
+    (first, _) = saved.read(all_facts).items()
     (folder / "setting0-split1-seed0.npz").unlink()
-    index = json.loads((folder / "study.json").read_bytes())
-    index["fingerprint"]["JAX version"] = _digest([jax.__version__])
-    (folder / "study.json").write_text(json.dumps(index))
+    saved._write_index(all_facts, digests | {"JAX version": _digest([jax.__version__])})
+    saved.read_index()
+    saved.write(*first)
+    return folder
 
+
+def test_a_study_of_format_1_resumes_with_its_own_splits(tmp_path):
+    scores = jaxnn.load_study(SAVED.with_name("saved_copies")).summary.score.tolist()
+    assert scores == pytest.approx([0.3761923, 0.3784575])
+    folder = half_done("saved_copies", tmp_path)
     with pytest.raises(ValueError, match="differs in: initializers"):
         on_copied_rows(gain=4, checkpoint=folder)
     resumed = on_copied_rows(checkpoint=folder)
@@ -184,9 +194,28 @@ def test_a_study_of_format_1_resumes_with_its_own_splits(tmp_path):
         assert each.summary.score.tolist() == pytest.approx(scores, rel=1e-4)
 
 
-def test_a_study_saved_in_format_2_still_loads():
-    report = jaxnn.load_study(SAVED.with_name("saved_study_2"))
-    assert report.summary.score.tolist() == pytest.approx([0.3260297, 0.3420064])
+def test_a_study_of_format_2_loads_and_resumes(tmp_path):
+    scores = jaxnn.load_study(SAVED.with_name("saved_study_2")).summary.score.tolist()
+    assert scores == pytest.approx([0.3260297, 0.3420064])
+    folder = half_done("saved_study_2", tmp_path)
+    with pytest.raises(ValueError, match="differs in: initializers"):
+        on_copied_rows(gain=4, checkpoint=folder)
+    for each in (on_copied_rows(checkpoint=folder), jaxnn.load_study(folder)):
+        assert each.summary.score.tolist() == pytest.approx(scores, rel=1e-4)
+
+
+def test_within_one_version_the_slightest_change_is_another_study(compare, arguments, finished):
+    arms = arguments["initializers"] | {"a": init.uniform(0.500001)}
+    with pytest.raises(ValueError, match="differs in: initializers"):
+        compare(checkpoint=finished, initializers=arms)
+
+
+def test_the_keys_of_study_json_are_those_of_its_format(finished):
+    new, old = (
+        json.loads((folder / "study.json").read_bytes())["settings"][0]
+        for folder in (finished, SAVED.with_name("saved_study_2"))
+    )
+    assert list(new) == list(old)
 
 
 def test_saving_a_report_judged_anew_keeps_its_terms(report, tmp_path):
@@ -212,7 +241,7 @@ def test_of_studies_that_start_together_exactly_one_gets_the_folder(report, tmp_
     def claim(folder, name):
         gate.wait()
         try:
-            Folder(folder).claim(report._designs, {"data": name})
+            Folder(folder).claim(report._facts, {"data": name})
         except ValueError:
             return None
         return name

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import jaxnn
-from jaxnn.comparison.targets import output_reach
+from jaxnn.comparison._targets import output_range
 
 ROWS = np.arange(60)
 LABELS = np.repeat(["ash", "elm", "oak"], [35, 20, 5])
@@ -34,33 +34,57 @@ def test_random_splits_are_stratified_and_differ(plan):
 def test_scaling_sees_training_rows_only(plan, arguments):
     setting = plan().settings[0]
     train, _, test = setting.splits.each[0]
-    fold = setting.fold(0)
-    for raw, scaled in [(arguments["x"], fold.test.x), (arguments["y"][:, None], fold.test.y)]:
+    scaled_split = setting.scaled(0)
+    for raw, scaled in [
+        (arguments["x"], scaled_split.test.x),
+        (arguments["y"][:, None], scaled_split.test.y),
+    ]:
         expected = (raw[test] - raw[train].mean(axis=0)) / raw[train].std(axis=0)
         np.testing.assert_allclose(scaled, expected, atol=1e-6)
 
 
 def test_timestamps_survive(plan):
     x = np.column_stack([1.7e9 + ROWS, ROWS % 7])
-    assert len(np.unique(plan(x=x).settings[0].fold(0).job.problem.x[:, 0])) == 36
+    assert len(np.unique(plan(x=x).settings[0].scaled(0).job.problem.x[:, 0])) == 36
 
 
 @pytest.mark.parametrize(("output", "ends"), [("logsig", (0.1, 0.9)), ("tanh", (-0.8, 0.8))])
 def test_a_bounded_output_can_reach_its_targets(plan, output, ends):
-    y = plan(net=jaxnn.mlp([2, 3, 1], output=output)).settings[0].fold(0).job.problem.y
+    y = plan(net=jaxnn.mlp([2, 3, 1], output=output)).settings[0].scaled(0).job.problem.y
     assert (y.min(), y.max()) == pytest.approx(ends)
 
 
 def test_the_reach_of_any_network_is_measured():
     squashed = jaxnn.series(jaxnn.Dense(2, 1, "satlins"), jaxnn.delay(1))
-    assert output_reach(squashed) == (-1, 1)
-    assert output_reach(jaxnn.Dense(2, 1, "relu")) == (0, np.inf)
+    assert output_range(squashed) == (-1, 1)
+    assert output_range(jaxnn.Dense(2, 1, "relu")) == (0, np.inf)
+
+
+@pytest.mark.parametrize(("ends", "reached"), [((2, 7), [2.5, 6.5]), ((-np.inf, 3), [None, 3])])
+def test_an_own_transfer_function_tells_its_range(plan, ends, reached):
+    own = jaxnn.Transfer("own", lambda n: n.clip(*ends), range=ends)
+    y = plan(net=jaxnn.mlp([2, 3, 1], output=own)).settings[0].scaled(0).job.problem.y
+    assert y.max() == pytest.approx(reached[1])
+    assert y.min() == pytest.approx(reached[0]) if reached[0] else y.std() == pytest.approx(1)
+
+
+def test_an_initializer_sees_the_callers_own_last_layer(plan):
+    seen = set()
+
+    class Watching(jaxnn.initializers.Initializer):
+        def draw(self, key, layer):
+            seen.add(layer.transfer.name)
+            return jaxnn.initializers.uniform(1).draw(key, layer)
+
+    net = jaxnn.mlp([2, 3, 3], output="softmax")
+    plan(**CLASSIFY | {"net": net}, initializers={"watching": Watching(), "he": "he"})
+    assert seen == {"tansig", "softmax"}
 
 
 def test_labels_under_a_squared_error_take_the_outputs_ends(plan):
     net = jaxnn.mlp([2, 1], output="hardlims")
     study = plan(net=net, y=LABELS == "ash", metric="error_rate", trainer=jaxnn.PerceptronRule())
-    assert set(study.settings[0].fold(0).job.problem.y.ravel()) == {-1, 1}
+    assert set(study.settings[0].scaled(0).job.problem.y.ravel()) == {-1, 1}
 
 
 @pytest.mark.parametrize("splits", [6, GroupKFold(3)])
@@ -70,7 +94,7 @@ def test_groups_stay_together_and_shapes_stay_equal(plan, splits):
     shapes = set()
     for index, split in enumerate(setting.splits.each):
         assert sum(len(set(groups[part])) for part in split) == 10
-        problem = setting.fold(index).job.problem
+        problem = setting.scaled(index).job.problem
         assert (problem.weight > 0).sum() == len(split.train)
         shapes.add(problem.x.shape)
     assert len(shapes) == 1
@@ -83,7 +107,7 @@ def test_copies_stay_on_one_side(plan, arguments, changes):
     study = plan(**given | {"x": arguments["x"][row], "y": given["y"][row]})
     for split in splits_of(study).each:
         assert sum(len(set(row[part])) for part in split) == 30
-    assert "stay on one side" in study.designs[0].about["copies"]
+    assert "stay on one side" in study.all_facts[0].about["copies"]
 
 
 def test_copied_records_stay_together_and_own_splits_are_told_on(plan, arguments):
@@ -136,14 +160,14 @@ def test_arms_that_do_not_reach_the_weights_are_refused(compare, changes, tmp_pa
 
 
 def test_an_arm_may_meet_itself(plan):
-    assert plan(initializers={"a": "he", "b": "he"}).designs[0].arms == ["a", "b"]
+    assert plan(initializers={"a": "he", "b": "he"}).all_facts[0].arms == ["a", "b"]
 
 
 def test_own_splits(plan):
     fresh = [np.split(block, [12, 16]) for block in np.split(ROWS, 3)]
     assert splits_of(plan(splits=fresh)).overlap == 0
-    (design,) = plan(splits=[(ROWS < 40, ROWS >= 40)], seeds=None).designs
-    assert (design.replicate, design.seeds, design.same_test_rows) == ("seed", 100, True)
+    (facts,) = plan(splits=[(ROWS < 40, ROWS >= 40)], seeds=None).all_facts
+    assert (facts.replicate, facts.seeds, facts.same_test_rows) == ("seed", 100, True)
     for split in splits_of(plan(splits=TimeSeriesSplit(3), split_by="time")).each:
         assert (np.diff(np.concatenate(split)) == 1).all()
 
@@ -152,10 +176,10 @@ def test_one_record_is_split_in_time(plan):
     setting = plan(**SEQUENCE, warmup=5).settings[0]
     for split in setting.splits.each:
         assert (np.diff(np.concatenate(split)) == 1).all()
-    fold = setting.fold(5)
-    assert np.flatnonzero(fold.job.problem.weight).tolist() == list(range(5, 60))
-    assert np.flatnonzero(fold.test.weight).tolist() == list(range(80, 100))
-    np.testing.assert_array_equal(fold.test_y[:, 0], SEQUENCE["y"][180:])
+    scaled_split = setting.scaled(5)
+    assert np.flatnonzero(scaled_split.job.problem.weight).tolist() == list(range(5, 60))
+    assert np.flatnonzero(scaled_split.test.weight).tolist() == list(range(80, 100))
+    np.testing.assert_array_equal(scaled_split.test_y[:, 0], SEQUENCE["y"][180:])
 
 
 def test_several_records_are_split_whole(plan):
@@ -163,20 +187,20 @@ def test_several_records_are_split_whole(plan):
     setting = plan(net=SEQUENCE["net"], x=records, y=records).settings[0]
     for index, split in enumerate(setting.splits.each):
         expected = np.concatenate([records[record] for record in split.test])
-        np.testing.assert_array_equal(setting.fold(index).test_y[:, 0], expected)
+        np.testing.assert_array_equal(setting.scaled(index).test_y[:, 0], expected)
 
 
 def test_a_network_can_follow_the_data(plan):
     x = pd.DataFrame({"height": ROWS, "soil": np.resize(["clay", "sand"], 60)})
     study = plan(**CLASSIFY | {"x": x, "net": lambda n, m: jaxnn.mlp([n, 4, m])})
-    assert study.designs[0].about["network"] == "3-4-3 tansig/purelin"
+    assert study.all_facts[0].about["network"] == "3-4-3 tansig/purelin"
 
 
 def test_trainers_get_their_own_rates_and_batches(plan):
     trainers = {"adam": None, "ready": optax.sgd(0.1), "lm": jaxnn.LevenbergMarquardt()}
-    designs = plan(trainer=trainers, learning_rates=None).designs
-    assert [d.rates for d in designs] == [[0.001, 0.003, 0.01, 0.03, 0.1], [], []]
-    assert [d.batch_size for d in designs] == [16, 16, None]
+    all_facts = plan(trainer=trainers, learning_rates=None).all_facts
+    assert [d.rates for d in all_facts] == [[0.001, 0.003, 0.01, 0.03, 0.1], [], []]
+    assert [d.batch_size for d in all_facts] == [16, 16, None]
 
 
 def with_nan(shape, place):
@@ -207,6 +231,7 @@ def with_nan(shape, place):
         ({"initializers": ["glorot", "xavier"]}, "Unknown initializer 'xavier'.*glorot"),
         ({"initializers": ["glorot"]}, "from 2 to"),
         ({"loss": "hinge"}, "Unknown loss.*mse"),
+        ({"loss": jaxnn.Loss("own", np.subtract, inverse_link=np.exp)}, "Pass link="),
         ({"metric": "accuracy"}, "Unknown metric.*rmse"),
         ({"metric": r2_score}, "lower must be better"),
         ({"trainer": optax.adam(0.1)}, "learning_rates needs"),
@@ -215,7 +240,7 @@ def with_nan(shape, place):
         ({"level": 95}, "such as 0.95"),
         ({"epochs": 0}, "epochs"),
         ({"splits": 10**9}, "limit"),
-        ({"seeds": 10**9}, "limit"),
+        ({"seeds": 10**9}, "limit.*Lower splits or seeds"),
         ({"splits": (ROWS[:40], ROWS[40:])}, "single split in a list"),
         ({"splits": [(ROWS[:41], ROWS[40:])]}, "row 40 in two"),
         ({"splits": [(ROWS[:40], ROWS[40:] + 1)]}, "holds 60, but positions"),

@@ -6,7 +6,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from jaxnn.comparison.statistics import compare_across, compare_pairs, could_be_best, holm, wilcoxon
+from jaxnn.comparison._statistics import (
+    compare_across,
+    compare_pairs,
+    could_be_best,
+    holm,
+    wilcoxon,
+)
 
 
 def test_two_arms_without_overlap_get_the_paired_t_test():

@@ -16,7 +16,7 @@ def report():
 
 
 def changed(report, **facts):
-    return dataclasses.replace(report, _designs=[dataclasses.replace(report._designs[0], **facts)])
+    return dataclasses.replace(report, _facts=[dataclasses.replace(report._facts[0], **facts)])
 
 
 def test_paired_differences(report):

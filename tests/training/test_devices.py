@@ -33,9 +33,9 @@ runs = jaxnn.train_many(net, x, y, seeds=7, epochs=600, goal=0.1)
 def study(checkpoint):
     return jaxnn.compare_initializers(net, x, y, splits=2, seeds=1, epochs=3, checkpoint=checkpoint)
 
-write = jaxnn.comparison.folder.Folder.write
+write = jaxnn.comparison._folder.Folder.write
 if jax.process_index() == 0:  # A slow disk.
-    jaxnn.comparison.folder.Folder.write = lambda *arguments: time.sleep(0.2) or write(*arguments)
+    jaxnn.comparison._folder.Folder.write = lambda *arguments: time.sleep(0.2) or write(*arguments)
 study(folder)
 report = study(folder)  # Only the first process finds it done.
 study(common + "/checkpoint")

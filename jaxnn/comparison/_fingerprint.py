@@ -12,10 +12,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.comparison.folder import Folder
-from jaxnn.comparison.metrics import check_own_metric
-from jaxnn.comparison.setting import Setting
-from jaxnn.comparison.study import Study
+from jaxnn._numerics import Params
+from jaxnn._version import __version__
+from jaxnn.comparison._folder import WRITER, Folder
+from jaxnn.comparison._running import Study
+from jaxnn.comparison._scoring import check_own_metric
+from jaxnn.comparison._setting import Setting
 from jaxnn.initializers.initializer import Initializer
 from jaxnn.networks.network import parameter_shapes
 from jaxnn.training.problem import Problem
@@ -30,55 +32,59 @@ def fingerprint(study: Study) -> dict[str, str]:
         return study.known_as
     parts: dict[str, list[Any]] = {"key": [jax.random.key_data(study.key)]}
     parts["JAX version"] = [jax.__version__]
-    for setting, design in zip(study.settings, study.designs, strict=True):
-        for name, values in _parts(setting, study.arms).items():
+    for setting in study.settings:
+        for name, values in _parts(study, setting).items():
             parts.setdefault(name, []).extend(values)
-        parts.setdefault("names", []).extend([design.labels, design.arms])
-    digests = {name: _digest(values) for name, values in parts.items()}
+    digests = {name: _digest(values) for name, values in parts.items()} | {WRITER: __version__}
     return digests | ({"method": str(study.method)} if study.method > 1 else {})
 
 
 def recognized(study: Study, folder: Folder) -> Study:
-    """The study under the folder's fingerprint, if only the traces differ and its runs come again.
+    """The study under the folder's fingerprint, if it is that study in another version of jaxnn.
 
-    Another version of jaxnn may reach the same numbers by other operations.
+    That version may reach the same numbers by other operations, so then its runs must come again.
     """
-    designs, found = folder.read_index()
+    all_facts, found = folder.read_index()
     digests = fingerprint(study)
-    same = digests == found or (
-        digests | {name: found.get(name) for name in _TRACED} == found
-        and study.reproduces(folder.read(designs))
+    changed = {name for name in digests | found if digests.get(name) != found.get(name)}
+    same = changed <= {WRITER} or (
+        WRITER in changed
+        and changed <= {WRITER, *_TRACED}
+        and study.reproduces(folder.read(all_facts))
     )
     return dataclasses.replace(study, known_as=found if same else digests)
 
 
-def _parts(setting: Setting, arms: dict[str, Initializer]) -> dict[str, list[Any]]:
-    data, fold = setting.data, setting.fold(0)
-    net, problem = setting.net, fold.job.problem
-    params = parameter_shapes(net)
+def _parts(study: Study, setting: Setting) -> dict[str, list[Any]]:
+    """Saved folders hold these names, and digests of values of just these types."""
+    data, facts, split = setting.data, setting.facts, setting.scaled(0)
+    net, problem = study.drawn_net(setting, split.job), split.job.problem
 
-    def step(trainer: Trainer, params: Any, problem: Problem) -> Any:
+    def step(trainer: Trainer, params: Params, problem: Problem) -> object:
         return trainer.step(params, trainer.init(params, problem), problem)
 
-    def draw(arm: Initializer, inputs: Any) -> Any:
+    def draw(arm: Initializer, inputs: jax.Array) -> Params:
         return net.init(jax.random.key(0), arm.seeing(inputs) if arm.inputs is None else arm)
 
-    draws = [(_traced(draw, arm, problem.input_rows()), arm) for arm in arms.values()]
+    draws = [(_traced(draw, arm, problem.input_rows()), arm) for arm in study.arms.values()]
     return {
         "data": [data.x, data.y, data.bounds, data.classifying],
         "splits": [part for split in setting.splits.each for part in split],
-        "seeds": [setting.seeds],
+        "seeds": [facts.seeds],
         "initializers": [part for ops, arm in draws for part in (*ops, *jax.tree.leaves(arm))],
         "network, loss or trainer": [
-            *_traced(step, setting.trainer, params, problem),
+            *_traced(step, setting.trainer, parameter_shapes(net), problem),
             *jax.tree.leaves(setting.trainer),
         ],
-        "learning_rates": [setting.rates],
-        "batch_size": [setting.rows_per_step],
+        "learning_rates": [tuple(facts.rates)],
+        "batch_size": [facts.batch_size],
         "warmup": [setting.warmup],
         "standardize": [setting.standardize],
-        "metric": [] if setting.own_metric is None else check_own_metric(setting, fold),
-        **{name: [value] for name, value in setting.stopping.items()},
+        "metric": check_own_metric(setting, split),
+        "epochs": [facts.epochs],
+        "patience": [setting.patience],
+        "goal": [facts.goal],
+        "names": [facts.labels, facts.arms],
     }
 
 

@@ -1,46 +1,50 @@
 """`compare_initializers`, `sweep_scale` and `load_study`."""
 
+import itertools
 import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn._checks import positive_number
+from jaxnn._data import Records, Table
 from jaxnn._engine import hosts
 from jaxnn._numerics import Key
-from jaxnn.comparison.data import Options
-from jaxnn.comparison.fingerprint import fingerprint, recognized
-from jaxnn.comparison.folder import Folder
-from jaxnn.comparison.outcomes import METHOD, Design, Outcome, Piece
-from jaxnn.comparison.planning import Ladder, plan_study
+from jaxnn._progress import until_ctrl_c
+from jaxnn.comparison._facts import METHOD, Facts, Measurements, RunSet
+from jaxnn.comparison._fingerprint import fingerprint, recognized
+from jaxnn.comparison._folder import Folder
+from jaxnn.comparison._planning import Ladder, NetworkLike, OneOrSeveral, Rates, plan_study
+from jaxnn.comparison.dataset import Datasets, Options, Splitter, datasets_of
 from jaxnn.comparison.report import Report
 from jaxnn.initializers.fixed_scale import LITERATURE, uniform
 from jaxnn.initializers.lookup import InitializerLike, InitializersLike, as_initializer
 from jaxnn.losses import LossLike
+from jaxnn.trainers.gradient import TrainerLike
 
 SCALES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 
 def compare_initializers(
-    net: Any,
-    x: Any,
-    y: Any = None,
+    net: OneOrSeveral[NetworkLike],
+    x: Records | Datasets | None,
+    y: Records | None = None,
     *,
     initializers: InitializersLike = LITERATURE,
-    trainer: Any = None,
+    trainer: OneOrSeveral[TrainerLike] = None,
     loss: LossLike = "mse",
     epochs: int = 80,
     batch_size: int | Literal["auto"] | None = "auto",
-    learning_rates: float | Iterable[float] | Mapping[str, Any] | None = None,
+    learning_rates: Rates = None,
     patience: int | None = None,
     goal: float | None = None,
-    metric: str | Callable[[Any, Any], float] | None = None,
+    metric: str | Callable[[np.ndarray, np.ndarray], float] | None = None,
     margin: float | None = None,
     level: float = 0.95,
-    splits: Any = 20,
-    groups: Any = None,
+    splits: int | Iterable[Iterable[ArrayLike]] | Splitter | None = 20,
+    groups: Table | None = None,
     split_by: Literal["time"] | None = None,
     seeds: int | None = None,
     standardize: bool = True,
@@ -55,6 +59,10 @@ def compare_initializers(
     All initializers meet the same splits, batches and base random numbers. Each gets its own
     learning rate, tuned on each split's validation rows, and is then scored on the test rows.
     Ctrl-C stops the study and returns the splits that are done.
+
+    A pair's J differences, one for each split, have the mean d and the standard deviation s. Its
+    interval is d ± t·s·√(1/J + n_test/(n - n_test)), with Bonferroni's correction in Student's t.
+    See Nadeau and Bengio, "Inference for the Generalization Error", Machine Learning 52 (2003).
 
     Args:
         net: A network, or a function `(inputs, outputs) -> network` that fits one to the data's
@@ -92,36 +100,36 @@ def compare_initializers(
         checkpoint: A folder that keeps each finished split. The same call resumes from it.
         key: Sets the splits, the starting weights and the batches.
         progress: Show a progress bar on long work.
+
+    Examples:
+        >>> import jaxnn
+        >>> from jaxnn.initializers import uniform
+        >>> arms = {"small": uniform(0.5), "huge": uniform(99)}
+        >>> net, (x, y) = jaxnn.mlp([1, 4, 1]), jaxnn.tasks.sine(60)
+        >>> jaxnn.compare_initializers(net, x, y, initializers=arms, splits=5).winner
+        'small'
     """
-    options = Options(
-        *(loss, metric, margin, splits, groups, split_by, seeds, epochs, batch_size),
-        *(patience, goal, warmup, truncate, standardize),
-    )
+    arguments = locals()
+    options = cast(Options, {name: arguments[name] for name in Options.__annotations__})
     folder = None if checkpoint is None else Folder(checkpoint, read_only=not hosts.is_first())
     method = METHOD if folder is None else folder.method()
     study = plan_study(
-        net, x, y, initializers, trainer, learning_rates, options, level, key, method
+        net, datasets_of(x, y), initializers, trainer, learning_rates, options, level, key, method
     )
     study.check_arms_differ()
-    done: dict[Piece, Outcome] = {}
+    done: dict[RunSet, Measurements] = {}
     if folder is not None:
-        if method < METHOD:
-            study = recognized(study, folder)
-        folder.claim(study.designs, fingerprint(study))
-        done = folder.read(study.designs)
-    try:
-        study.run(done, folder, progress)
-    except KeyboardInterrupt:
-        if not done:
-            raise
-        warnings.warn("The study was interrupted. The report holds what was done.", stacklevel=2)
-    return Report(study.designs, done, study)
+        study = recognized(study, folder) if folder.has_study else study
+        folder.claim(study.all_facts, fingerprint(study))
+        done = folder.read(study.all_facts)
+    results = itertools.chain(done.items(), study.run(done, folder, progress))
+    return Report(study.all_facts, dict(until_ctrl_c(results, "The study")), study)
 
 
 def sweep_scale(
-    net: Any,
-    x: Any,
-    y: Any = None,
+    net: OneOrSeveral[NetworkLike],
+    x: Records | Datasets | None,
+    y: Records | None = None,
     *,
     scales: Iterable[float] = SCALES,
     family: Callable[[float], InitializerLike] = uniform,
@@ -136,6 +144,12 @@ def sweep_scale(
         scales: The scales to try. The default runs from 0.01 to 8.
         family: From a scale to an initializer. The default gives U(-scale, scale).
         **options: The other arguments of `compare_initializers`.
+
+    Examples:
+        >>> import jaxnn
+        >>> net, (x, y) = jaxnn.mlp([1, 4, 1]), jaxnn.tasks.sine(60)
+        >>> jaxnn.sweep_scale(net, x, y, scales=[0.5, 99], splits=5).conclusion
+        'Best scale: 0.5 (95% interval 0.5 to 0.5).'
     """
     if "initializers" in options:
         raise TypeError("sweep_scale takes family= and scales= in place of initializers=.")
@@ -148,7 +162,7 @@ def sweep_scale(
     if len(set(names)) < len(names):
         names = [f"{name}({scale!r})" for name, scale in zip(names, rungs, strict=True)]
     ladder = Ladder(zip(names, arms, strict=True))
-    ladder.scales = rungs
+    ladder.scales = list(rungs)
     return compare_initializers(net, x, y, initializers=ladder, **options)
 
 
@@ -162,19 +176,19 @@ def load_study(folder: str | os.PathLike[str], *others: str | os.PathLike[str]) 
         *others: Further parts of the study: the same initializers in other settings, such as
             data sets that ran on other machines.
     """
-    designs: list[Design] = []
-    done: dict[Piece, Outcome] = {}
+    all_facts: list[Facts] = []
+    done: dict[RunSet, Measurements] = {}
     digests: dict[str, str] = {}
     for source in map(Folder, (folder, *others)):
         more, own = source.read_index()
-        if not (outcomes := source.read(more)):
+        if not (found := source.read(more)):
             raise ValueError(f"No split in {source.path} has finished. Run the study again.")
-        if designs and not all(new.can_join(old) for new in more for old in designs):
+        if all_facts and not all(new.can_join(old) for new in more for old in all_facts):
             raise ValueError(
                 f"{source.path} is no further part of this study. The parts need the same "
                 "initializers, and data sets, networks or trainers of different names."
             )
-        done |= {p._replace(setting=p.setting + len(designs)): o for p, o in outcomes.items()}
+        done |= {s._replace(setting=s.setting + len(all_facts)): m for s, m in found.items()}
         digests = {name: digests.get(name, "") + digest for name, digest in own.items()}
-        designs += more
-    return Report(designs, done, digests)
+        all_facts += more
+    return Report(all_facts, done, digests)

@@ -1,20 +1,17 @@
 """The statistics, on plain tables of scores: a row for each replicate, a column for each arm."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxnn._checks import real_number
-
-if TYPE_CHECKING:
-    import pandas as pd
+from jaxnn.comparison import _pandas as pd
 
 POWER = 0.8
 _MOST_EXACT = 50
 
 
-def check_level(level: Any) -> float:
+def check_level(level: float) -> float:
     """`level` as a confidence level."""
     if not 0.5 <= real_number("level", level) < 1:
         raise ValueError(f"level must be at least 0.5 and under 1, such as 0.95, got {level!r}.")
@@ -45,7 +42,6 @@ def compare_pairs(
 
     "detectable" is the true difference whose interval would exclude 0 in 80% of such studies.
     """
-    import pandas as pd
     from scipy.special import stdtr
 
     first, second = np.triu_indices(scores.shape[1], 1)
@@ -129,7 +125,6 @@ def compare_across(scores: "pd.DataFrame", level: float) -> tuple["pd.DataFrame"
     Returns:
         Each arm's mean rank, with Friedman's p-value; and the pairs. Two arms need no such test.
     """
-    import pandas as pd
     from scipy import stats
 
     names = list(itertools.combinations(scores.columns, 2))

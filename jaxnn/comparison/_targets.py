@@ -3,28 +3,17 @@
 import jax
 import numpy as np
 
-from jaxnn import transfer
 from jaxnn._data.scaling import standardizer
 from jaxnn._numerics import default_float
-from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.network import Network, parameter_shapes
 from jaxnn.networks.wiring import Rescale
 
-_KNOWN_REACH = {
-    transfer.purelin: (-np.inf, np.inf),
-    transfer.logsig: (0.0, 1.0),
-    transfer.softmax: (0.0, 1.0),
-    transfer.hardlim: (0.0, 1.0),
-    transfer.tansig: (-1.0, 1.0),
-    transfer.hardlims: (-1.0, 1.0),
-}
 
-
-def output_reach(net: Network) -> tuple[float, float]:
-    """The lowest output that `net` can give (0, -1 or -∞) and the highest (1 or ∞)."""
-    *_, last = net.primitives()
-    if isinstance(last, Dense | Activation) and last.transfer in _KNOWN_REACH:
-        return _KNOWN_REACH[last.transfer]
+def output_range(net: Network) -> tuple[float, float]:
+    """The lowest and the highest value that all outputs of `net` can give."""
+    ranges = [each.range for each in net.output_transfers if each.range is not None]
+    if ranges and len(ranges) == len(net.output_transfers):
+        return max(low for low, _ in ranges), min(high for _, high in ranges)
 
     # Any other network is asked: small and huge weights drive its outputs to their ends.
     random = np.random.default_rng(0)
@@ -41,25 +30,20 @@ def output_reach(net: Network) -> tuple[float, float]:
     return low, 1.0 if np.nanmax(seen) <= 1 else np.inf
 
 
-def target_scaling(y: np.ndarray, reach: tuple[float, float]) -> Rescale:
+def target_scaling(y: np.ndarray, low: float, high: float) -> Rescale:
     """From the units of the training targets `y` to the network's.
 
     An unbounded output gets standardized targets. A bounded one keeps targets that already span
     much of its range, such as 0 and 1, and has others fitted into the middle 80% of it.
     """
-    low, high = reach
     least, most = y.min(axis=0), y.max(axis=0)
-    if np.isinf(low):
+    if np.isinf(low) and np.isinf(high):
         return standardizer(y)
     if np.isinf(high):
         return Rescale(least, standardizer(y).gain, low)
+    if np.isinf(low):
+        return Rescale(most, standardizer(y).gain, high)
     span = high - low
     if least.min() >= low and most.max() <= high and (most - least).max() >= span / 2:
         return Rescale(np.zeros(y.shape[1]))
     return Rescale(least, 0.8 * span / np.where(most > least, most - least, 1), low + 0.1 * span)
-
-
-def class_scaling(outputs: int, reach: tuple[float, float]) -> Rescale:
-    """From 0 and 1 to the network's "no" and "yes", for classes under a squared error."""
-    no = -1.0 if reach[0] == -1 else 0.0
-    return Rescale(np.zeros(outputs), 1 - no, no)

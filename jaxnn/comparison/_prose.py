@@ -1,15 +1,12 @@
 """A report's sentences."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxnn.comparison.analysis import Analysis
-from jaxnn.comparison.metrics import EPOCHS
-
-if TYPE_CHECKING:
-    import pandas as pd
+from jaxnn.comparison import _pandas as pd
+from jaxnn.comparison._analysis import Analysis
+from jaxnn.comparison._facts import EPOCHS
 
 _OFTEN = 0.25
 
@@ -21,12 +18,12 @@ def listing(names: list[str]) -> str:
 
 def setting_name(analysis: Analysis) -> str:
     """Its labels, such as "yacht, deep"."""
-    return ", ".join(analysis.design.labels.values())
+    return ", ".join(analysis.facts.labels.values())
 
 
 def score_name(analysis: Analysis) -> str:
     """Such as "test error rate"."""
-    on_test = analysis.design.held_out and analysis.design.metric != EPOCHS
+    on_test = analysis.facts.held_out and analysis.facts.metric != EPOCHS
     return "test " * on_test + analysis.metric.label
 
 
@@ -39,22 +36,22 @@ def amount(analysis: Analysis, difference: float) -> str:
 
 def conclusion(analysis: Analysis) -> str:
     """The answer, in a sentence."""
-    design = analysis.design
+    facts = analysis.facts
     if analysis.replicates < 2:
-        return f"No verdict: that takes at least two {design.replicate}s."
-    if design.swept:
+        return f"No verdict: that takes at least two {facts.replicate}s."
+    if facts.swept:
         best = analysis.best_scale
         return (
-            f"Best scale: {best['scale']:g} ({100 * design.level:g}% interval {best['low']:g} to "
+            f"Best scale: {best['scale']:g} ({100 * facts.level:g}% interval {best['low']:g} to "
             f"{best['high']:g})."
         )
     if analysis.winner is not None:
         return f"Winner: {analysis.winner} beats every other initializer."
     alike, unbeaten = _equivalent_group(analysis), analysis.unbeaten
     within = f"are equivalent to within {amount(analysis, analysis.margin)}."
-    if len(alike) == len(design.arms):
+    if len(alike) == len(facts.arms):
         return f"No winner: all {within}"
-    if len(unbeaten) == len(design.arms):
+    if len(unbeaten) == len(facts.arms):
         standing = "No winner: none was shown to beat another."
     else:
         standing = f"No winner. Unbeaten: {listing(unbeaten)}."
@@ -70,27 +67,27 @@ def _equivalent_group(analysis: Analysis) -> list[str]:
     for arm in analysis.scores[analysis.unbeaten].mean().sort_values(kind="stable").index:
         if all(frozenset([arm, member]) in equivalent for member in group):
             group.append(arm)
-    return [arm for arm in analysis.design.arms if arm in group]
+    return [arm for arm in analysis.facts.arms if arm in group]
 
 
 def method(analysis: Analysis) -> list[str]:
     """What was done."""
-    design, about = analysis.design, analysis.design.about
-    batches = "full batch" if design.batch_size is None else f"batches of {design.batch_size}"
-    rates = ", ".join(f"{rate:g}" for rate in design.rates)
+    facts, about = analysis.facts, analysis.facts.about
+    batches = "full batch" if facts.batch_size is None else f"batches of {facts.batch_size}"
+    rates = ", ".join(f"{rate:g}" for rate in facts.rates)
     tuning = {0: "no rate to tune", 1: f"rate {rates}"}.get(
-        len(design.rates), f"rate tuned over {rates}"
+        len(facts.rates), f"rate tuned over {rates}"
     )
-    stop = "best validation epoch kept" if design.held_out else "last epoch kept"
-    if design.goal is not None:
-        stop = f"goal: training loss {design.goal:.3g}"
+    stop = "best validation epoch kept" if facts.held_out else "last epoch kept"
+    if facts.goal is not None:
+        stop = f"goal: training loss {facts.goal:.3g}"
     baseline = float(f"{analysis.baseline * analysis.metric.factor:.3g}")
     return [
-        f"Data: {about['data']}; {design.splitting}, {design.seeds} seeds"
-        + (" each" if design.splits > 1 else ""),
+        f"Data: {about['data']}; {facts.splitting}, {facts.seeds} seeds"
+        + (" each" if facts.splits > 1 else ""),
         f"Network: {about['network']}; loss {about['loss']}",
         f"Training: {about['trainer']}, {batches}, {tuning}",
-        f"Budget: {design.epochs} epochs, {stop}",
+        f"Budget: {facts.epochs} epochs, {stop}",
         f"Metric: {score_name(analysis)}, lower is better (a constant predictor: "
         f"{baseline:g}{analysis.metric.unit}); margin {amount(analysis, analysis.margin)}",
     ]
@@ -98,7 +95,7 @@ def method(analysis: Analysis) -> list[str]:
 
 def one_line(analysis: Analysis) -> str:
     """The terms and the answer of one setting among several."""
-    terms = f"{analysis.design.epochs} epochs, margin {amount(analysis, analysis.margin)}"
+    terms = f"{analysis.facts.epochs} epochs, margin {amount(analysis, analysis.margin)}"
     sizes = analysis.pairs.query("verdict == 'inconclusive'")["detectable"]
     if len(sizes) and analysis.replicates > 1:
         terms += f", could see {amount(analysis, sizes.max())}"
@@ -107,16 +104,14 @@ def one_line(analysis: Analysis) -> str:
 
 def notes(analysis: Analysis, brief: bool = False) -> list[str]:
     """What a reader should know before trusting the verdicts; if `brief`, only the gravest."""
-    design, summary = analysis.design, analysis.summary
+    facts, summary = analysis.facts, analysis.summary
     found = []
-    planned = design.splits if design.replicate == "split" else design.seeds
+    planned = facts.splits if facts.replicate == "split" else facts.seeds
     if analysis.replicates < planned:
-        found.append(
-            f"Unfinished: {analysis.replicates} of {planned} {design.replicate}s are done."
-        )
-    if analysis.replicates > 1 and not (design.swept or brief):
+        found.append(f"Unfinished: {analysis.replicates} of {planned} {facts.replicate}s are done.")
+    if analysis.replicates > 1 and not (facts.swept or brief):
         found += _on_inconclusive_pairs(analysis)
-    if design.swept and analysis.best_scale["at_edge"]:
+    if facts.swept and analysis.best_scale["at_edge"]:
         found.append("The interval reaches an end of the scales tried, and may go on past it.")
     found += _on_the_grid(analysis, least=_OFTEN if brief else 0)
     if diverged := summary["diverged"].sum():
@@ -124,33 +119,33 @@ def notes(analysis: Analysis, brief: bool = False) -> list[str]:
             f"{diverged} of {summary['runs'].sum()} runs diverged, and count as a constant "
             "predictor."
         )
-    unsettled = np.mean(analysis.tuned("best_epoch") > 0.95 * design.epochs)
-    if design.held_out and design.goal is None and unsettled > 0.5:
+    unsettled = np.mean(analysis.tuned("best_epoch") > 0.95 * facts.epochs)
+    if facts.held_out and facts.goal is None and unsettled > 0.5:
         found.append(
             f"{unsettled:.0%} of the runs were still improving at the end, so the verdicts hold "
             "for this budget. Raise epochs to compare settled networks."
         )
-    if design.goal is not None and not summary["reached"].any():
+    if facts.goal is not None and not summary["reached"].any():
         found.append("No run reached the goal. Raise goal or epochs.")
-    if design.metric != EPOCHS and summary["score"].min() >= analysis.baseline:
+    if facts.metric != EPOCHS and summary["score"].min() >= analysis.baseline:
         found.append("No initializer did better than a constant predictor. Check the training.")
-    if "copies" in design.about:
-        found.append(design.about["copies"])
-    if design.same_test_rows:
+    if "copies" in facts.about:
+        found.append(facts.about["copies"])
+    if facts.same_test_rows:
         found.append("The test rows hardly vary, so the verdicts hold for those rows only.")
     return found
 
 
 def _on_the_grid(analysis: Analysis, least: float) -> list[str]:
-    design, found = analysis.design, []
-    edges = {"lowest": 0, "highest": len(design.rates) - 1} if len(design.rates) > 1 else {}
+    facts, found = analysis.facts, []
+    edges = {"lowest": 0, "highest": len(facts.rates) - 1} if len(facts.rates) > 1 else {}
     for end, place in edges.items():
         at_edge = analysis.chosen == place
         shares = at_edge.mean(axis=1)
-        if arms := [arm for arm, share in zip(design.arms, shares, strict=True) if share > least]:
-            who = "every initializer" if arms == design.arms else listing(arms)
+        if arms := [arm for arm, share in zip(facts.arms, shares, strict=True) if share > least]:
+            who = "every initializer" if arms == facts.arms else listing(arms)
             found.append(
-                f"The best rate was at the grid's edge, the {end} ({design.rates[place]:g}), in "
+                f"The best rate was at the grid's edge, the {end} ({facts.rates[place]:g}), in "
                 f"{at_edge[shares > least].sum()} of {at_edge[shares > least].size} tunings of "
                 f"{who}." + " Widen learning_rates." * bool(shares.max() > _OFTEN)
             )
@@ -169,7 +164,7 @@ def _on_inconclusive_pairs(analysis: Analysis) -> list[str]:
     if losers and count >= 10:
         found.append(
             f"{listing(sorted(losers))} lost to another in all {count} "
-            f"{analysis.design.replicate}s, but by amounts too uneven for a verdict. Raise seeds."
+            f"{analysis.facts.replicate}s, but by amounts too uneven for a verdict. Raise seeds."
         )
     return found
 
