@@ -11,7 +11,7 @@ from harness import geometric_mean, print_setting, print_table
 import jaxnn
 
 NETWORKS = [(2, 4, 1), (4, 8, 3), (8, 16, 1), (64, 64, 10)]
-ROWS = [1, 1_000, 1_000_000]
+ROWS = [1_000, 1_000_000]
 
 
 @jax.jit
@@ -40,12 +40,14 @@ def compare(sizes, rows):
     scratch = [program.memory_analysis().temp_size_in_bytes / 2**20 for program in programs]
     return {
         "network": "-".join(map(str, sizes)),
-        "rows": rows,
+        "rows": f"{rows:,}",
         "jaxnn ms": 1e3 * warm[0],
         "plain ms": 1e3 * warm[1],
+        "jaxnn scratch MB": scratch[0],
+        "plain scratch MB": scratch[1],
         "speed-up": warm[1] / warm[0],
-        "cold s": "{:.2f} / {:.2f}".format(*cold),
-        "scratch MB": "{:.1f} / {:.1f}".format(*scratch),
+        "jaxnn cold s": cold[0],
+        "plain cold s": cold[1],
     }
 
 

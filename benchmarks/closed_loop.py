@@ -97,7 +97,7 @@ def main():
             result = measure(prepare, ticks, repeats=0 if prepare is with_pyrenn else 2)
             rows.append(
                 {
-                    "ticks": f"{ticks:,}",
+                    "time steps": f"{ticks:,}",
                     "library": prepare.__name__.removeprefix("with_"),
                     "ms a step": 1000 * result["warm"] / result["steps"],
                     "cold s": result["cold"],

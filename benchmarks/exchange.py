@@ -14,8 +14,6 @@ from public_data import parser
 
 import jaxnn
 import jaxnn.onnx
-from jaxnn.networks.ensemble import Ensemble
-from jaxnn.networks.network import parameter_shapes
 
 
 def milliseconds(function, *arguments, repeats=5):
@@ -34,8 +32,8 @@ def importing(folder):
 def exporting(path):
     random, rows = np.random.default_rng(0), []
     for members in (1, 100, 1000):
-        net = Ensemble(jaxnn.mlp([8, 16, 1]), members)
-        shapes = parameter_shapes(net)
+        net = jaxnn.Ensemble(jaxnn.mlp([8, 16, 1]), members)
+        shapes = jax.eval_shape(net.init, jax.random.key(0))
         model = jaxnn.Model(net, jax.tree.map(lambda a: random.random(a.shape, np.float32), shapes))
         row = {
             "members": members,

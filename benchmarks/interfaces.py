@@ -124,7 +124,7 @@ def apply(rows, peer):
     return lambda: (plain if peer else net.apply)(params, x).block_until_ready()
 
 
-@call("ticks", [100, 10_000, 100_000], peer="plain JAX", times=10)
+@call("time steps", [100, 10_000, 100_000], peer="plain JAX", times=10)
 def simulate(ticks, peer):
     import jax
     import jax.numpy as jnp
@@ -243,7 +243,7 @@ def identified(ticks, **options):
 FIXED = {"input_delays": [1, 2], "feedback_delays": [1, 2], "neurons": 8, "penalty": 1}
 
 
-@call("ticks", [200, 2000, 20_000])
+@call("time steps", [200, 2000, 20_000])
 def fit_dynamics(ticks, _):
     return identified(ticks)[0]
 
@@ -272,7 +272,7 @@ def plain_simulator(model):
     return tick, (jnp.zeros(2), jnp.zeros((len(params[0]["bias"]), 2)))
 
 
-@call("ticks", [100, 10_000, 100_000], peer="plain JAX", times=5)
+@call("time steps", [100, 10_000, 100_000], peer="plain JAX", times=5)
 def free_run(ticks, peer):
     import jax
 
@@ -285,19 +285,19 @@ def free_run(ticks, peer):
     return lambda: np.asarray(run(u))
 
 
-@call("ticks", [100, 10_000, 100_000], times=5)
+@call("time steps", [100, 10_000, 100_000], times=5)
 def forecast(ticks, _):
     model, past = simulator()
     return lambda: model.forecast(np.resize(past[0], ticks), past=past)
 
 
-@call("ticks", [100, 10_000, 100_000])
+@call("time steps", [100, 10_000, 100_000])
 def predict_10_ahead(ticks, _):
     model, past = simulator()
     return lambda: model.predict(*(np.resize(each, ticks) for each in past), past=past, ahead=10)
 
 
-@call("tick", [1], peer="plain JAX", times=2000)
+@call("time step", [1], peer="plain JAX", times=2000)
 def control_step(_, peer):
     import jax
 
@@ -409,7 +409,7 @@ def main():
         for size in (sizes[label] for label in options.sizes if label in sizes):
             ours = timed(name, size, False, repeats)
             row = {
-                "call": name,
+                "call": f"`{name}`",
                 "size": f"{size:,} {unit}",
                 "cold s": ours["cold"],
                 "warm ms": 1000 * ours["warm"] / times,
@@ -419,9 +419,9 @@ def main():
                 theirs = timed(name, size, True, 0 if name.startswith("fit") else repeats)
                 row |= {
                     "peer": peer,
+                    "speed-up": theirs["warm"] / ours["warm"],
                     "peer cold s": theirs["cold"],
                     "peer MB": round(theirs["peak_mb"]),
-                    "peer / ours, warm": theirs["warm"] / ours["warm"],
                 }
             rows.append(row)
             print(*row.values(), file=sys.stderr)

@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import io
 import itertools
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -217,33 +218,33 @@ def main():
     parser.add_argument("--all-sizes", action="store_true", help="run slow peers on large cases")
     options = parser.parse_args()
     print_setting()
-    per_step, to_goal = [], []
+    per_step, to_goal, costs, speed_ups = [], [], [], {"a step": [], "to the goal": []}
     for case in (CASES[index] for index in options.cases):
-        size, found = case.rows * case.sizes[-1] * case.parameters, []
+        size = case.rows * case.sizes[-1] * case.parameters
         peers = {
             p: PEERS[p] for p in options.peers if options.all_sizes or size <= LARGEST.get(p, size)
         }
+        step_ms, goal_ms, cold, peak = {}, {}, {}, {}
         for name, prepare in {"jaxnn": with_jaxnn, **peers}.items():
             repeats = 0 if name == "pyrenn" else 20 if size < 2e5 else 3 if size < 1e7 else 1
             short = measure(prepare, case, 2 if name == "pyrenn" else STEPS, None, repeats=repeats)
             whole = measure(prepare, case, MOST_STEPS, GOAL, repeats=repeats)
-            found.append(
-                {
-                    "network": "-".join(map(str, case.sizes)),
-                    "weights": case.parameters,
-                    "rows": case.rows,
-                    "library": name,
-                    "ms a step": 1000 * short["warm"] / short["steps"],
-                    "steps": int(whole["steps"]),
-                    "s to goal": whole["warm"] if whole["loss"] <= 1.001 * GOAL else np.inf,
-                    "cold s": whole["cold"],
-                    "peak MB": round(whole["peak_mb"]),
-                }
-            )
-        print_table(found)
-        for ratios, column in ((per_step, "ms a step"), (to_goal, "s to goal")):
-            ratios += [min(row[column] for row in found[1:]) / found[0][column]] if peers else []
-    for label, ratios in (("a step", per_step), ("to the goal", to_goal)):
+            step_ms[name] = 1000 * short["warm"] / short["steps"]
+            goal_ms[name] = 1000 * whole["warm"] if whole["loss"] <= 1.001 * GOAL else np.inf
+            cold[f"{name} cold s"], peak[f"{name} MB"] = whole["cold"], whole["peak_mb"]
+            print(case.sizes, name, whole, file=sys.stderr)
+        network = {"network": "-".join(map(str, case.sizes))}
+        sizes = {"weights": f"{case.parameters:,}", "rows": f"{case.rows:,}"}
+        per_step.append(network | sizes | step_ms)
+        to_goal.append(network | goal_ms)
+        costs.append(network | cold | peak)
+        if peers:
+            for ratios, times in zip(speed_ups.values(), (step_ms, goal_ms), strict=True):
+                ratios.append(min(times[peer] for peer in peers) / times["jaxnn"])
+    for title, table in {"ms a step": per_step, "ms to the goal": to_goal, "costs": costs}.items():
+        print(title, end="\n\n")
+        print_table(table)
+    for label, ratios in speed_ups.items():
         if ratios:
             print(
                 f"Against the fastest peer, {label}: geometric mean {geometric_mean(ratios):.2f}x;",

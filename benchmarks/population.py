@@ -207,33 +207,35 @@ def main():
     ceiling = measure(large_product)
     print(f"A large float32 product reaches {ceiling['gigaflop'] / ceiling['warm']:.0f} GFLOP/s.\n")
 
-    rows, ratios = [], {peer: [] for peer in options.peers}
+    speeds, costs = [], []
     for index, members in itertools.product(options.cases, options.members or [None]):
         case = CASES[index]._replace(members=members or CASES[index].members)
+        found = {}
         for name, prepare in {"jaxnn": with_jaxnn, **{p: PEERS[p] for p in options.peers}}.items():
             result = measure(prepare, case, repeats=3 if name in ("jaxnn", "equinox") else 1)
-            cold, warm = (result[time] * result.get("scale", 1) for time in ("cold", "warm"))
-            if name == "jaxnn":
-                ours = warm
-            else:
-                ratios[name].append(warm / ours)
-            rows.append(
-                {
-                    "network": "-".join(map(str, case.sizes)),
-                    "members": case.members,
-                    "library": name,
-                    "cold s": cold,
-                    "warm s": warm,
-                    "x jaxnn": warm / ours,
-                    "GFLOP/s": case.gigaflop() / warm,
-                    "peak MB": round(result["peak_mb"]),
-                    "median loss": result["loss"],
-                }
-            )
-            print(*rows[-1].values(), file=sys.stderr)
-    print_table(rows)
-    for peer, values in ratios.items():
-        print(f"{peer}: geometric mean {geometric_mean(values):.2f}x, least {min(values):.2f}x")
+            scaled = {time: result[time] * result.get("scale", 1) for time in ("cold", "warm")}
+            found[name] = result | scaled
+            print(case.sizes, name, found[name], file=sys.stderr)
+        network, ours = "-".join(map(str, case.sizes)), found["jaxnn"]["warm"]
+        speeds.append(
+            {
+                "network": network,
+                "rows": f"{case.rows:,}",
+                "batch": case.batch,
+                "members": f"{case.members:,}",
+                "warm s": ours,
+                "GFLOP/s": case.gigaflop() / ours,
+                **{f"× {peer}": found[peer]["warm"] / ours for peer in options.peers},
+            }
+        )
+        costs.append({"network": network})
+        for figure, label in {"cold": "cold s", "peak_mb": "MB", "loss": "loss"}.items():
+            costs[-1] |= {f"{name} {label}": found[name][figure] for name in found}
+    print_table(speeds)
+    print_table(costs)
+    for peer in options.peers:
+        ratios = [row[f"× {peer}"] for row in speeds]
+        print(f"{peer}: geometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
 
 
 if __name__ == "__main__":

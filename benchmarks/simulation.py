@@ -4,6 +4,7 @@ All three get the same weights and the same (sequences, ticks, inputs) array, an
 """
 
 import argparse
+import itertools
 import time
 
 import numpy as np
@@ -110,13 +111,21 @@ def main(networks, names):
         results = {name: measure(prepare, name, sizes, repeats=0) for name in names}
         label = "-".join(map(str, sizes))
         print(label, "peak MB:", {name: round(each["peak_mb"]) for name, each in results.items()})
-        for case in [(task, *load) for task in ("simulate", "gradient") for load in LOADS]:
-            cold, warm, checksum = zip(*(each[case] for each in results.values()), strict=True)
+        for task, (steps, sequences) in itertools.product(("simulate", "gradient"), LOADS):
+            figures = (each[task, steps, sequences] for each in results.values())
+            cold, warm, checksum = zip(*figures, strict=True)
             np.testing.assert_allclose(checksum, checksum[0], rtol=2e-3)
-            row = dict(zip(["network", "task", "ticks", "sequences"], (label, *case), strict=True))
-            row |= {f"{name} ms": 1e3 * each for name, each in zip(results, warm, strict=True)}
-            row["speed-up"] = min(warm[1:]) / warm[0]
-            rows.append(row | {"cold s": " / ".join(f"{each:.2f}" for each in cold)})
+            rows.append(
+                {
+                    "network": label,
+                    "task": task,
+                    "time steps": f"{steps:,}",
+                    "sequences": sequences,
+                    **{f"{name} ms": 1e3 * each for name, each in zip(names, warm, strict=True)},
+                    "speed-up": min(warm[1:]) / warm[0],
+                    **{f"{name} cold s": each for name, each in zip(names, cold, strict=True)},
+                }
+            )
     print_table(rows)
     print(f"Geometric mean over the faster peer: {geometric_mean(r['speed-up'] for r in rows):.2f}")
 
