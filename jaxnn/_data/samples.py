@@ -255,7 +255,9 @@ def _joined(name: str, records: dict[str, Any]) -> Any:
         if not (numeric := table.select_dtypes("number")).empty:
             finite_array(place, numeric)
         tables.append(table)
-    return pd.concat(tables)
+    # Records that hold different categories would lose the declaration.
+    declared = tables[0].select_dtypes("category").columns
+    return pd.concat(tables).astype(dict.fromkeys(declared, "category"))
 
 
 def _cut(values: np.ndarray, records: dict[str, Any]) -> dict[str, np.ndarray]:

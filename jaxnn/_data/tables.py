@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Table: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
-"""Rows: an array, nested lists, a dict of columns, or a pandas, polars or Arrow frame or series."""
+"""Rows: an array, nested lists, or a pandas, polars or Arrow frame or series.
+
+The inputs of a fit, a study or `predict` may also be a dict of columns.
+"""
 
 Records: TypeAlias = Table | Sequence[Table]
 """One record with a row for each time step, a list of records, or an array (records, T, ...)."""
@@ -20,6 +23,8 @@ Records: TypeAlias = Table | Sequence[Table]
 
 def as_pandas(data: Any) -> Any:
     """A polars or Arrow frame or series as that of pandas. Anything else is returned as it is."""
+    if hasattr(type(data), "collect_schema") and hasattr(type(data), "collect"):
+        raise TypeError("The data is a lazy frame. Call .collect() on it first.")
     if hasattr(data, "iloc") or not hasattr(data, "__arrow_c_stream__"):
         return data
     import narwhals.stable.v2 as nw
@@ -43,7 +48,8 @@ def _pandas_series(column: "nw.Series[Any]") -> "pd.Series[Any]":
 
 def column_names(data: Any) -> list[Hashable] | None:
     """The columns of a data frame; None for anything else."""
-    return list(as_pandas(data).columns) if hasattr(data, "columns") else None
+    data = as_pandas(data)
+    return list(data.columns) if hasattr(data, "columns") else None
 
 
 def match_columns(name: str, data: Any, expected: Sequence[Hashable] | None) -> Any:

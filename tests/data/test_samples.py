@@ -81,6 +81,17 @@ def test_signals_that_do_not_pair_up_are_refused(x, y, message):
         read_samples(x, y, records=True)
 
 
+def test_records_keep_their_declared_categories():
+    x = [pl.DataFrame({"site": pl.Series(v, dtype=pl.Categorical)}) for v in (["1"], ["2", "1"])]
+    samples = read_samples(x, [[0], [1, 2]], records=True, categories=True)
+    assert samples.x.tolist() == [[1, 0], [0, 1], [1, 0]]
+
+
+def test_a_lazy_frame_is_named():
+    with pytest.raises(TypeError, match=r"lazy frame. Call .collect\(\)"):
+        read_samples(pl.LazyFrame({"a": [1, 2]}), [1, 2])
+
+
 def test_warm_up_and_padding_have_no_share_of_the_cost():
     start = np.array([0, 4])
     layout = Layout.of_stretches(start, np.array([4, 6]), start + 1)
