@@ -21,6 +21,7 @@ from jaxnn.models._intervals import ErrorSample, half_width_ahead
 from jaxnn.models._rows import map_rows
 from jaxnn.models.base import FINDING, BaseModel, fixed_scaling
 from jaxnn.models.stepper import DivergenceError, Stepper
+from jaxnn.networks.network import Network, State, scan_ticks, state_columns
 from jaxnn.networks.steering import Simulator, memory_length
 from jaxnn.networks.wiring import Rescale
 
@@ -239,8 +240,13 @@ class DynamicModel(BaseModel):
 
 
 @jit_per_network
-def _last_outputs(net: Simulator, params: Params, x: np.ndarray) -> Array:
-    return net.simulate(params, x)[1][:, -1, : net.outputs]
+def _last_outputs(net: Simulator, params: Params, x: Any) -> Array:
+    def last_tick(block: Network, params: Params, state: State, u: Array) -> tuple[State, Array]:
+        state, y = scan_ticks(block, params, state, u)
+        return state, y[:, -1]  # No earlier tick needs its median.
+
+    state = state_columns(net, None, (len(x),), x.dtype)
+    return net.run_blocks(last_tick, params, state, x.T)[1][: net.outputs].T
 
 
 def _refuse_divergence(y: np.ndarray) -> None:

@@ -111,7 +111,7 @@ class Simulator(Composite):
         state, listed = run_members(x)
         peak_state, peak = run_peak(jnp.concatenate([u, kappa * measured]))
 
-        members = listed.reshape(-1, self.outputs, *x.shape[1:])
+        members = listed.reshape(-1, self.outputs, *listed.shape[1:])
         bound = BLOWN_UP * jnp.maximum(self.reach, peak)
         sound = jnp.all(jnp.abs(members) <= bound[None], axis=1, keepdims=True)
         y = jnp.where(2 * sound.sum(axis=0) > len(members), median(members, sound), jnp.nan)
