@@ -33,12 +33,14 @@ def _traced(f: Transfer, size: int, dtype: np.dtype[Any]) -> Any:
 def _translate(graph: Builder, traced: Any, inputs: list[Signal]) -> Signal:
     """One example's vectors become (batch, size), and its numbers (batch, 1), which broadcast."""
     signals = dict(zip(traced.jaxpr.invars, inputs, strict=True))
+
+    def read(atom: Any) -> Signal:
+        known = type(atom) is not Literal
+        return signals[atom] if known else graph.constant(atom.val, atom.aval.dtype)
+
     for equation in traced.eqns:
         name, settings, (result,) = equation.primitive.name, equation.params, equation.outvars
-        x = [
-            graph.constant(v.val, v.aval.dtype) if isinstance(v, Literal) else signals[v]
-            for v in equation.invars
-        ]
+        x = list(map(read, equation.invars))
         if inner := settings.get("jaxpr", settings.get("call_jaxpr")):
             y = _translate(graph, inner, x)
         elif name in ("convert_element_type", "broadcast_in_dim", "reshape", "stop_gradient"):

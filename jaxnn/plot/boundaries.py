@@ -11,7 +11,7 @@ from jaxnn._data.columns import Columns
 from jaxnn._data.tables import column_names
 from jaxnn._numerics import Params, precision_of
 from jaxnn.models._rows import map_rows
-from jaxnn.models.model import Model
+from jaxnn.models.base import BaseModel
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Branch, Chain
 from jaxnn.networks.graph import Graph
@@ -90,14 +90,14 @@ def decision_boundary(
     return ax
 
 
-def _scores(model: Model, points: np.ndarray) -> np.ndarray:
+def _scores(model: BaseModel, points: np.ndarray) -> np.ndarray:
     net, params = model.replace(input_scaling=None).as_network()
     scaled = points if model.input_scaling is None else model.input_scaling.on_host(points)
     with precision_of(params):
         return map_rows(lambda rows: net.apply(params, rows), scaled)
 
 
-def _threshold(model: Model, points: np.ndarray, labels: np.ndarray) -> float:
+def _threshold(model: BaseModel, points: np.ndarray, labels: np.ndarray) -> float:
     if {f.range for f in model.as_network()[0].output_transfers} == {(0, 1)}:
         return 0.5
     if labels.dtype.kind not in "biuf" or len(values := np.unique(labels).astype(float)) != 2:
@@ -107,7 +107,7 @@ def _threshold(model: Model, points: np.ndarray, labels: np.ndarray) -> float:
     return float(values.mean()) if abs(error.mean()) < 0.1 and error.std() < 0.55 else 0.0
 
 
-def _classes(model: Model, labels: np.ndarray, count: int) -> list[Any]:
+def _classes(model: BaseModel, labels: np.ndarray, count: int) -> list[Any]:
     """The labels in the order of the outputs."""
     found = np.unique(labels).tolist()
     known = getattr(model, "classes", None)
