@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxnn._checks import finite_array, narrowed, whole_number
+from jaxnn._checks import narrowed, whole_number
+from jaxnn._data.columns import Columns
+from jaxnn._data.samples import read_samples
 from jaxnn._numerics import Key, default_float
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.networks.ensemble import Ensemble
@@ -142,16 +144,12 @@ def _rows(net: Network, x: Any) -> np.ndarray | None:
         raise ValueError("This network has no input to follow. Diagnose it with its loop open.")
     if x is None:
         return None
-    values = finite_array("x", x)
-    if values.ndim == 1 and net.in_size == 1:
-        values = values[:, None]
-    if net.is_dynamic and values.ndim == 3:
-        values = values.reshape(-1, values.shape[-1])
-    if values.ndim != 2 or values.shape[1] != net.in_size or len(values) < 2:
-        raise ValueError(
-            f"x has shape {values.shape}, but this network takes (rows, {net.in_size}), with at "
-            "least two rows."
-        )
+    inputs, none = Columns.numeric(net.in_size), Columns.numeric(0)
+    values = read_samples(
+        x, None, columns=inputs, output_columns=none, records=net.is_dynamic, widen=False
+    ).x
+    if len(values) < 2:
+        raise ValueError("x has one row, and a diagnosis needs at least two rows.")
     spaced = np.linspace(0, len(values) - 1, min(len(values), MAX_ROWS)).astype(int)
     return narrowed("x", values[:MAX_ROWS] if net.is_dynamic else values[spaced], default_float())
 
