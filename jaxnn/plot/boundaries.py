@@ -10,8 +10,8 @@ from matplotlib.patches import Ellipse
 from jaxnn._data.columns import Columns
 from jaxnn._data.tables import column_names
 from jaxnn._numerics import Params, precision_of
+from jaxnn.models._rows import map_rows
 from jaxnn.models.model import Model
-from jaxnn.models.rows import map_rows
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Branch, Chain
 from jaxnn.networks.graph import Graph
