@@ -20,9 +20,8 @@ from jaxnn.fitting._folds import deal, padded_size
 from jaxnn.fitting._summary import summary
 from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.losses import Loss, cross_entropy, mse
-from jaxnn.models.model import Classifier
 from jaxnn.models._intervals import ErrorSample
-from jaxnn.models.model import Regressor
+from jaxnn.models.model import Classifier, Regressor
 from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.wiring import Rescale
 from jaxnn.trainers.gradient import TrainerLike, as_trainer

@@ -123,7 +123,7 @@ def test_verdicts_change_at_the_stated_counts(count, verdict):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"x": np.ones((5, 3))}, r"takes \(rows, 4\)"),
+        ({"x": np.ones((5, 3))}, "rows of 4 are needed"),
         ({"x": [[1, 2, 3, 4], [1, 2, np.nan, 4]]}, "row 1, column 2"),
         ({"x": 1.7e9 + np.eye(4)}, "cannot resolve"),
         ({"only": "speed"}, "Unknown property 'speed'"),
