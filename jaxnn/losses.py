@@ -1,9 +1,10 @@
 """Losses: the cost of one example's outputs `a` against its targets `t`.
 
-Called on many examples, with the outputs on the last axis, a loss gives their mean:
+Called on many examples, with the outputs on the last axis, a loss gives their mean.
 
->>> print(jaxnn.losses.quadratic([[1, 2], [0, 0]], [[1, 0], [0, 0]]))
-1.0
+Examples:
+    >>> print(jaxnn.losses.quadratic([[1, 2], [0, 0]], [[1, 0], [0, 0]]))
+    1.0
 """
 
 from collections.abc import Callable

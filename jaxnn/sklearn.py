@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from jaxnn._data.samples import sample_weights
 from jaxnn._data.tables import Table, column_names, require_aligned
 from jaxnn.fitting.table_fits import fit_classifier, fit_regressor
-from jaxnn.initializers.lookup import InitializerLike
+from jaxnn.initializers._lookup import InitializerLike
 from jaxnn.models.model import Model
 from jaxnn.networks.network import Network
 from jaxnn.trainers.gradient import TrainerLike

@@ -3,8 +3,9 @@
 Each takes a layer's net input `n`, with the neurons on the last axis. They are those of Hagan
 et al., *Neural Network Design*, chapter 2.
 
->>> print(jaxnn.transfer.hardlims([-2, 0, 2]), jaxnn.transfer.satlin([-2, 0.5, 2]))
-[-1.  1.  1.] [0.  0.5 1. ]
+Examples:
+    >>> print(jaxnn.transfer.hardlims([-2, 0, 2]), jaxnn.transfer.satlin([-2, 0.5, 2]))
+    [-1.  1.  1.] [0.  0.5 1. ]
 """
 
 import math

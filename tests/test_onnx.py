@@ -16,10 +16,10 @@ from jaxnn._data.columns import Columns
 from jaxnn._data.scaling import standardizer
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.networks._composite import Composite
+from jaxnn.networks._simulator import Simulator, steered
 from jaxnn.networks.dynamics import PresetDelay
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Block, parameter_shapes
-from jaxnn.networks.steering import Simulator, steered
 from jaxnn.networks.wiring import Rescale
 from jaxnn.onnx import _blocks
 

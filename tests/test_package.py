@@ -1,3 +1,4 @@
+import pkgutil
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxnn
 from jaxnn._numerics import as_key
 from jaxnn._struct import Struct
 
@@ -51,3 +53,15 @@ def test_every_form_of_a_key_is_the_same_key(key):
 def test_other_keys_are_refused(key):
     with pytest.raises((TypeError, ValueError), match="key must be"):
         as_key(key)
+
+
+def test_a_module_without_a_public_name_is_private():
+    packages = ["", "initializers", "training", "properties", "plot", "matlab", "onnx"]
+    packages = [getattr(jaxnn, name) if name else jaxnn for name in packages]
+    exported = [getattr(package, name) for package in packages for name in package.__all__]
+    homes = {
+        getattr(each, "__module__", None) or getattr(each, "__name__", "") for each in exported
+    }
+    modules = pkgutil.walk_packages(jaxnn.__path__, "jaxnn.")
+    looking_public = {each.name for each in modules if "._" not in each.name and not each.ispkg}
+    assert looking_public - homes == {"jaxnn.sklearn"}

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import finite_array
 from jaxnn._data.tables import as_pandas, match_columns
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_TEXT_CATEGORIES = 100
 MAX_CATEGORIES = 2000
@@ -81,8 +79,6 @@ class Columns:
             )
         if isinstance(table, np.ndarray) and not any(self.categories):
             return finite_array(name, table).astype(np.float64, copy=False)
-        import pandas as pd
-
         frame = pd.DataFrame(np.atleast_2d(table)) if isinstance(table, np.ndarray) else table
         pairs = zip(frame.items(), self.categories, strict=True)
         return np.hstack([_encode(name, column, values) for (_, column), values in pairs])
@@ -99,8 +95,6 @@ def _as_table(name: str, table: Any, row_length: int | None = None) -> Any:
             finite_array(name, table)
         if not _mixed(table):
             return _checked_rank(name, table if np.ma.is_masked(table) else np.asarray(table))
-    import pandas as pd
-
     if isinstance(table, pd.Series):
         is_row = row_length is not None and row_length > 1
         frame = table.to_frame().T.infer_objects() if is_row else table.to_frame()
@@ -165,8 +159,6 @@ def _is_number(column: "pd.Series[Any]") -> np.ndarray:
 
 
 def _categories(name: str, column: "pd.Series[Any]") -> tuple[Any, ...] | None:
-    import pandas as pd
-
     _refuse_gaps(name, column)
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     if not declared and _is_number(column).all():
@@ -189,8 +181,6 @@ def _category(value: Any) -> Any:
 
 def _refuse_other_text(name: str, column: "pd.Series[Any]") -> None:
     """Text is a category only if it is not a number, a date or free text."""
-    import pandas as pd
-
     declare = "If its values are categories, declare that with .astype('category')."
     text = column.astype(str)
     dates = text.str.fullmatch(_DATE)
@@ -229,8 +219,6 @@ def _encode(name: str, column: "pd.Series[Any]", categories: tuple[Any, ...] | N
 
 def encode_labels(name: str, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes of the labels `y`, and each row's place among them."""
-    import pandas as pd
-
     labels = np.asarray(y := as_pandas(y))
     if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
         labels = np.asarray(y, object)  # NumPy would turn a NaN among strings into "nan".

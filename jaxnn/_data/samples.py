@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import finite_array
 from jaxnn._data.columns import Columns, encode_labels
 from jaxnn._data.records import holds_records, named_records, refuse_jumps
@@ -243,8 +244,6 @@ def _joined(name: str, records: dict[str, Any]) -> Any:
     """The records as one table, since their categories are found from all of them."""
     if name in records:
         return records[name]
-    import pandas as pd
-
     tables: list[pd.DataFrame] = []
     for place, data in records.items():
         if not np.ndim(data) or not len(data):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._data.tables import Table
 from jaxnn._numerics import ceil_div
 
@@ -82,8 +83,6 @@ def time_splits(steps: int, count: int) -> list[Split]:
 
 def number_groups(groups: Table, count: int, unit: str = "rows") -> np.ndarray:
     """The caller's `groups=`, checked, as numbers from 0 in order of first appearance."""
-    import pandas as pd
-
     labels = np.asarray(groups, object)
     if labels.shape != (count,):
         raise ValueError(

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     import narwhals.stable.v2 as nw
-    import pandas as pd
 
 Table: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
 """Rows: an array, nested lists, or a pandas, polars or Arrow frame or series.
@@ -28,7 +27,6 @@ def as_pandas(data: Any) -> Any:
     if hasattr(data, "iloc") or not hasattr(data, "__arrow_c_stream__"):
         return data
     import narwhals.stable.v2 as nw
-    import pandas as pd
 
     found = nw.from_native(data, eager_only=True, allow_series=True)
     if isinstance(found, nw.Series):
@@ -39,7 +37,6 @@ def as_pandas(data: Any) -> Any:
 def _pandas_series(column: "nw.Series[Any]") -> "pd.Series[Any]":
     """Narwhals' own `to_pandas` would make polars users install PyArrow."""
     import narwhals.stable.v2 as nw
-    import pandas as pd
 
     declared = column.dtype in (nw.Categorical, nw.Enum)
     values = pd.Categorical(column.to_list()) if declared else column.to_numpy()

@@ -9,10 +9,12 @@ from collections.abc import Callable, Hashable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import jax
+import numpy as np
 
 from jaxnn._numerics import ceil_div
 
 MOST_PROGRAMS = 192
+_PART_SIZES = (1, 64, 256)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -43,3 +45,14 @@ def round_up(size: int, bits: int = 3) -> int:
     """To a few significant bits, so that work of similar size shares one compiled program."""
     unit = 1 << max(0, size.bit_length() - bits)
     return ceil_div(size, unit) * unit
+
+
+def map_rows(
+    function: Callable[[np.ndarray], Any], rows: np.ndarray, most: int = 512
+) -> np.ndarray:
+    """`function(rows)` in float64, in few shapes and bounded memory. It must treat each row alone."""
+    size = max(1, min(most, next((size for size in _PART_SIZES if size >= len(rows)), most)))
+    parts = [rows[first : first + size] for first in range(0, len(rows), size)]
+    if short := size - len(parts[-1]):
+        parts[-1] = np.concatenate([parts[-1], np.zeros((short, *rows.shape[1:]), rows.dtype)])
+    return np.concatenate([function(part) for part in parts], dtype=np.float64)[: len(rows)]

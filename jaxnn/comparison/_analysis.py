@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxnn.comparison import _pandas as pd
+from jaxnn import _pandas as pd
 from jaxnn.comparison import _statistics as statistics
 from jaxnn.comparison._facts import EPOCHS, METRICS, Facts, Measurements, Metric
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from jaxnn.comparison import _pandas as pd
+from jaxnn import _pandas as pd
 from jaxnn.comparison import _prose as prose
 from jaxnn.comparison._analysis import Analysis
 from jaxnn.comparison._facts import EPOCHS

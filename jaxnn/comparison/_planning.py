@@ -17,9 +17,9 @@ from jaxnn.comparison._setting import Setting
 from jaxnn.comparison._splitting import Splits, make_splits
 from jaxnn.comparison._statistics import check_level
 from jaxnn.comparison.dataset import Dataset, Options, StudyData, read_dataset
+from jaxnn.initializers._lookup import InitializersLike, named_initializers
 from jaxnn.initializers.fixed_scale import Uniform
 from jaxnn.initializers.initializer import Initializer
-from jaxnn.initializers.lookup import InitializersLike, named_initializers
 from jaxnn.networks.layers import short_name
 from jaxnn.networks.network import Network, check_network
 from jaxnn.trainers.gradient import TrainerLike, as_trainer

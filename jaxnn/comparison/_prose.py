@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jaxnn.comparison import _pandas as pd
+from jaxnn import _pandas as pd
 from jaxnn.comparison._analysis import Analysis
 from jaxnn.comparison._facts import EPOCHS
 

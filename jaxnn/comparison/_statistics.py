@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import real_number
-from jaxnn.comparison import _pandas as pd
 
 POWER = 0.8
 _MOST_EXACT = 50

@@ -19,8 +19,8 @@ from jaxnn.comparison._folder import Folder
 from jaxnn.comparison._planning import Ladder, NetworkLike, OneOrSeveral, Rates, plan_study
 from jaxnn.comparison.dataset import Datasets, Options, Splitter, datasets_of
 from jaxnn.comparison.report import Report
+from jaxnn.initializers._lookup import InitializerLike, InitializersLike, as_initializer
 from jaxnn.initializers.fixed_scale import LITERATURE, uniform
-from jaxnn.initializers.lookup import InitializerLike, InitializersLike, as_initializer
 from jaxnn.losses import LossLike
 from jaxnn.trainers.gradient import TrainerLike
 
@@ -102,7 +102,6 @@ def compare_initializers(
         progress: Show a progress bar on long work.
 
     Examples:
-        >>> import jaxnn
         >>> from jaxnn.initializers import uniform
         >>> arms = {"small": uniform(0.5), "huge": uniform(99)}
         >>> net, (x, y) = jaxnn.mlp([1, 4, 1]), jaxnn.tasks.sine(60)
@@ -146,7 +145,6 @@ def sweep_scale(
         **options: The other arguments of `compare_initializers`.
 
     Examples:
-        >>> import jaxnn
         >>> net, (x, y) = jaxnn.mlp([1, 4, 1]), jaxnn.tasks.sine(60)
         >>> jaxnn.sweep_scale(net, x, y, scales=[0.5, 99], splits=5).conclusion
         'Best scale: 0.5 (95% interval 0.5 to 0.5).'

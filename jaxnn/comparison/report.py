@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import choose, positive_number
 from jaxnn._data.splits import Split
 from jaxnn.comparison import _formatting as formatting
-from jaxnn.comparison import _pandas as pd
 from jaxnn.comparison._analysis import Analysis, across_datasets, labelled
 from jaxnn.comparison._facts import Facts, Measurements, RunSet, all_run_sets
 from jaxnn.comparison._fingerprint import fingerprint

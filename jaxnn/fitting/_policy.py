@@ -2,10 +2,7 @@
 
 # Members and folds. A cell is one input of one row.
 MEMBERS = 10  # One for each fold, so that every row is held out once.
-FEWER_MEMBERS, FEWER_MEMBERS_CELLS = (
-    4,
-    1_000_000,
-)  # Past that, they cost more and differ less.
+FEWER_MEMBERS, FEWER_MEMBERS_CELLS = 4, 1_000_000  # On so much data they cost more and differ less.
 FEWEST_FOLDS, MOST_FOLDS = 5, 10  # Each member trains on 80 to 90% of the rows.
 FEWEST_ROWS_TO_HOLD_OUT = 20  # With less, a fold would be a single row.
 ONE_FOLD_ROWS, ONE_FOLD_CELLS = 50_000, 2_000_000  # Past either, a copy for each fold is too dear.

@@ -18,7 +18,7 @@ from jaxnn.fitting._committee import Committee, form_committee
 from jaxnn.fitting._cross_training import cross_train
 from jaxnn.fitting._folds import deal, padded_size
 from jaxnn.fitting._summary import summary
-from jaxnn.initializers.lookup import InitializerLike, as_initializer
+from jaxnn.initializers._lookup import InitializerLike, as_initializer
 from jaxnn.losses import Loss, cross_entropy, mse
 from jaxnn.models._intervals import ErrorSample
 from jaxnn.models.model import Classifier, Regressor
@@ -68,7 +68,6 @@ def fit_regressor(
         progress: Show a progress bar on long work.
 
     Examples:
-        >>> import jaxnn
         >>> x = np.linspace(0, 10, 15)
         >>> model = jaxnn.fit_regressor(x, 2 * x + 100, net=jaxnn.mlp([1, 1]))
         >>> print(model.predict([2.5, 5]).round(1))
@@ -119,7 +118,6 @@ def fit_classifier(
     which calibrates `predict_proba`. A `net` needs one output for each class.
 
     Examples:
-        >>> import jaxnn
         >>> x = np.linspace(0, 10, 15)
         >>> model = jaxnn.fit_classifier(x, np.where(x > 5, "hot", "cold"), net=jaxnn.mlp([1, 2]))
         >>> print(model.predict([1, 9]))

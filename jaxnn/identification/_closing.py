@@ -11,7 +11,7 @@ from jaxnn._engine.variants import PerMember
 from jaxnn._numerics import default_float
 from jaxnn.identification import _policy as policy
 from jaxnn.identification._pieces import Pieces
-from jaxnn.networks.steering import steered
+from jaxnn.networks._simulator import steered
 from jaxnn.trainers._normal_equations import NormalEquations
 from jaxnn.trainers.levenberg_marquardt import LevenbergMarquardt
 from jaxnn.training._members import Members, train_members

@@ -5,7 +5,7 @@ import numpy as np
 from jaxnn._numerics import default_float
 from jaxnn.identification import _policy as policy
 from jaxnn.identification._pieces import Pieces
-from jaxnn.networks.steering import memory_length, steered
+from jaxnn.networks._simulator import memory_length, steered
 from jaxnn.training._members import Members, evaluate_members
 from jaxnn.training.problem import Problem
 

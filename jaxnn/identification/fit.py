@@ -23,12 +23,12 @@ from jaxnn.identification._summary import summary
 from jaxnn.initializers.fixed_scale import uniform
 from jaxnn.models._intervals import ErrorSample
 from jaxnn.models.dynamic import DynamicModel
+from jaxnn.networks._simulator import Simulator, memory_length, steered
 from jaxnn.networks.diagrams import feedback
 from jaxnn.networks.dynamics import check_delays
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network, check_network
 from jaxnn.networks.recurrent import narx
-from jaxnn.networks.steering import Simulator, memory_length, steered
 from jaxnn.training._members import Members
 
 Delays = Sequence[int] | int | None

@@ -15,11 +15,11 @@ from jaxnn.models.base import BaseModel
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Model
 from jaxnn.networks._composite import Composite, has_params
+from jaxnn.networks._simulator import Peak, Simulator, blended, memory_length
 from jaxnn.networks.combinators import Chain, Feedback, has_loop, in_series
 from jaxnn.networks.dynamics import TappedDelay
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.network import Network, State, parameter_shapes
-from jaxnn.networks.steering import Peak, Simulator, blended, memory_length
 from jaxnn.networks.wiring import Rescale, Select
 
 Imported = TypeVar("Imported", bound=BaseModel)

@@ -1,21 +1,18 @@
 """The table behind `Model.sensitivities`."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
+from jaxnn import _pandas as pd
 from jaxnn._data.columns import Columns
-from jaxnn._engine.programs import jit_per_network
+from jaxnn._engine.programs import jit_per_network, map_rows
 from jaxnn._numerics import Params
-from jaxnn.models._rows import map_rows
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_ROWS = 512
 
@@ -29,8 +26,6 @@ def sensitivity_table(
     outputs: list[Any],
 ) -> "pd.DataFrame":
     """The table for scaled inputs `z`, where `blocks` are the network and fixed ones after it."""
-    import pandas as pd
-
     random = np.random.default_rng(0)
     deviation, z = z.std(axis=0), z[random.permutation(len(z))[:_MOST_ROWS]]
     values = functools.partial(map_rows, functools.partial(_values, blocks, params))

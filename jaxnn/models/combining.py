@@ -21,7 +21,6 @@ def neuron(
     """One neuron, a = f(w·p + b). With `bias=None` it has no bias to train.
 
     Examples:
-        >>> import jaxnn
         >>> print(jaxnn.neuron([3, 2], bias=1.5, transfer="poslin").predict([-5, 8]))
         2.5
     """

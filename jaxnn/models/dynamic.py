@@ -14,15 +14,14 @@ from jaxnn._data.records import refuse_swapped, require_adjoining
 from jaxnn._data.samples import read_samples
 from jaxnn._data.tables import Table
 from jaxnn._engine.devices import preferring_cpu
-from jaxnn._engine.programs import jit_per_network, round_up
+from jaxnn._engine.programs import jit_per_network, map_rows, round_up
 from jaxnn._numerics import Params, precision_of
 from jaxnn._struct import STATIC
 from jaxnn.models._intervals import ErrorSample, half_width_ahead
-from jaxnn.models._rows import map_rows
 from jaxnn.models.base import FINDING, BaseModel, fixed_scaling
 from jaxnn.models.stepper import DivergenceError, Stepper
+from jaxnn.networks._simulator import Simulator, memory_length
 from jaxnn.networks.network import Network, State, scan_ticks, state_columns
-from jaxnn.networks.steering import Simulator, memory_length
 from jaxnn.networks.wiring import Rescale
 
 _FEWEST_TICKS_AT_ONCE, _MOST_TICKS_AT_ONCE = 32, 2048

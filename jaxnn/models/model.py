@@ -3,22 +3,19 @@
 import functools
 from collections.abc import Hashable
 from dataclasses import field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._data.tables import Table
+from jaxnn._engine.programs import map_rows
 from jaxnn._numerics import precision_of
 from jaxnn.models._intervals import NO_ERRORS, ErrorSample
-from jaxnn.models._rows import map_rows
 from jaxnn.models._sensitivities import sensitivity_table
 from jaxnn.models.base import FINDING, BaseModel
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.layers import Activation
 from jaxnn.networks.network import Network
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Model(BaseModel):
@@ -28,7 +25,6 @@ class Model(BaseModel):
     checks it, and returns NumPy float64. For a dynamic network, both read the rows as ticks.
 
     Examples:
-        >>> import jaxnn
         >>> model = jaxnn.Model(jaxnn.Dense(2, 1), {"weight": [[3, 2]], "bias": [1]}, flat=True)
         >>> print(model.predict([[1, 0], [1, 1]]))
         [4. 6.]

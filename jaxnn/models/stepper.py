@@ -14,11 +14,12 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jaxnn import _pandas as pd
 from jaxnn._engine.devices import local_devices, preferring_cpu
 from jaxnn._engine.programs import program
 from jaxnn._numerics import Params, precision_of
+from jaxnn.networks._simulator import Simulator
 from jaxnn.networks.network import State, parameter_shapes
-from jaxnn.networks.steering import Simulator
 from jaxnn.networks.wiring import Rescale
 
 _PLAIN = {float, int, list, tuple, np.ndarray, np.float32, np.float64}
@@ -135,8 +136,6 @@ def _one_row(values: Any) -> Any:
     if values is None:
         return None
     if isinstance(values, Mapping):
-        import pandas as pd
-
         return pd.DataFrame([values])
     if hasattr(values, "columns"):
         if len(values) != 1:

@@ -19,8 +19,8 @@ from numpy.typing import ArrayLike
 from jaxnn._checks import finite_array, whole_number
 from jaxnn._engine.programs import jit_per_network
 from jaxnn._numerics import Key, Params, as_key, default_float, float_type, same_structure
+from jaxnn.initializers._lookup import InitializerLike, as_initializer
 from jaxnn.initializers.initializer import Initializer
-from jaxnn.initializers.lookup import InitializerLike, as_initializer
 from jaxnn.transfer import Transfer
 
 State: TypeAlias = Any

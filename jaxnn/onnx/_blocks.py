@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxnn._numerics import Params
 from jaxnn.networks._composite import Composite
+from jaxnn.networks._simulator import BLOWN_UP, Blend, Peak, Simulator
 from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.dynamics import Integrator, PresetDelay, TappedDelay
 from jaxnn.networks.ensemble import Ensemble
@@ -21,7 +22,6 @@ from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.network import Network, State
 from jaxnn.networks.radial import Radial
-from jaxnn.networks.steering import BLOWN_UP, Blend, Peak, Simulator
 from jaxnn.networks.wiring import Gain, Rescale, Select
 from jaxnn.onnx._builder import INDEX, Builder, Signal
 from jaxnn.onnx._neuron_graph import neuron_graph

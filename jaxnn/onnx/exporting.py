@@ -17,8 +17,8 @@ from jaxnn._numerics import same_structure
 from jaxnn.models.base import BaseModel
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Classifier
+from jaxnn.networks._simulator import memory_length
 from jaxnn.networks.network import Network, State
-from jaxnn.networks.steering import memory_length
 from jaxnn.onnx._blocks import step
 from jaxnn.onnx._builder import INDEX, Builder, Signal
 from jaxnn.onnx._labels import as_tensor, label_tensor

@@ -9,7 +9,7 @@ from jaxnn.plot.fits import (
     residual_correlations,
     residuals,
 )
-from jaxnn.plot.health import pass_map, signal_by_layer
+from jaxnn.plot.initializers import pass_map, signal_by_layer
 from jaxnn.plot.neurons import network
 from jaxnn.plot.study import (
     paired_differences,

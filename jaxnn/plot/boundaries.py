@@ -9,8 +9,8 @@ from matplotlib.patches import Ellipse
 
 from jaxnn._data.columns import Columns
 from jaxnn._data.tables import column_names
+from jaxnn._engine.programs import map_rows
 from jaxnn._numerics import Params, precision_of
-from jaxnn.models._rows import map_rows
 from jaxnn.models.base import BaseModel
 from jaxnn.networks._composite import Composite
 from jaxnn.networks.combinators import Branch, Chain
@@ -19,8 +19,7 @@ from jaxnn.networks.layers import Dense
 from jaxnn.networks.network import Network
 from jaxnn.networks.radial import Radial
 from jaxnn.networks.wiring import Rescale
-from jaxnn.plot.axes import axes_or_new, plain
-from jaxnn.plot.subjects import ModelLike, as_model
+from jaxnn.plot._start import ModelLike, as_model, axes_or_new, plain
 
 _GRID = 256
 _MOST_CLASSES = 20

@@ -13,8 +13,7 @@ from jaxnn._numerics import precision_of
 from jaxnn.comparison.report import Report
 from jaxnn.networks.dynamics import Integrator
 from jaxnn.plot import study
-from jaxnn.plot.axes import axes_or_new, plain
-from jaxnn.plot.subjects import ModelLike, as_model
+from jaxnn.plot._start import ModelLike, as_model, axes_or_new, plain
 from jaxnn.training.results import Run, Runs
 from jaxnn.transfer import TransferLike, as_transfer
 

@@ -12,7 +12,7 @@ from jaxnn._data.tables import Table
 from jaxnn.models.base import BaseModel
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Classifier, Model
-from jaxnn.plot.axes import axes_or_new, plain
+from jaxnn.plot._start import axes_or_new, plain
 
 _MOST_LABELLED_CLASSES = 30
 

@@ -16,9 +16,8 @@ from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.network import Network
 from jaxnn.networks.radial import Radial
-from jaxnn.plot.axes import axes_or_new, plain
-from jaxnn.plot.blocks import draw_blocks
-from jaxnn.plot.subjects import ModelLike, as_model, primitives_with_params
+from jaxnn.plot._block_diagrams import draw_blocks
+from jaxnn.plot._start import ModelLike, as_model, axes_or_new, plain, primitives_with_params
 
 MAX_DRAWN_EDGES = 1000
 _MOST_IN_A_LAYER = 12

@@ -13,7 +13,7 @@ from jaxnn.comparison._analysis import Analysis
 from jaxnn.comparison._facts import EPOCHS
 from jaxnn.comparison._prose import amount, score_name
 from jaxnn.comparison.report import Report
-from jaxnn.plot.axes import axes_or_new, plain
+from jaxnn.plot._start import axes_or_new, plain
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#0072B2", "#D55E00", "#009E73", "#6B7280"
 _VERDICT_COLOURS = {"better": _BLUE, "worse": _ORANGE, "equivalent": _GREEN, "inconclusive": _GREY}

@@ -13,8 +13,7 @@ from jaxnn.models.base import BaseModel
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.network import Network
-from jaxnn.plot.axes import axes_or_new, plain
-from jaxnn.plot.subjects import as_model, primitives_with_params
+from jaxnn.plot._start import as_model, axes_or_new, plain, primitives_with_params
 
 MAX_SQUARES = 250_000
 _MOST_NAMES = 40

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxnn.initializers.lookup import InitializerLike
+from jaxnn.initializers._lookup import InitializerLike
 from jaxnn.networks.network import Network
 from jaxnn.properties.diagnosis import Diagnosis, diagnose
 from jaxnn.properties.findings import Findings

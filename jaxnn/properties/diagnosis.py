@@ -3,26 +3,24 @@
 import html
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import narrowed, whole_number
 from jaxnn._data.columns import Columns
 from jaxnn._data.samples import read_samples
 from jaxnn._numerics import Key, default_float
-from jaxnn.initializers.lookup import InitializerLike, as_initializer
+from jaxnn.initializers._lookup import InitializerLike, as_initializer
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network, check_network
-from jaxnn.properties.draws import PROBES, SEEDS, Draws, Sampler
+from jaxnn.properties._draws import PROBES, SEEDS, Draws, Sampler
+from jaxnn.properties._selection import judge_all, select
+from jaxnn.properties._signals import dense_stack
 from jaxnn.properties.findings import not_checked
 from jaxnn.properties.rules import PropertyLike, Result
-from jaxnn.properties.selection import judge_all, select
-from jaxnn.properties.signals import dense_stack
 from jaxnn.properties.theory import flat_ends, predict_layers
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_ROWS = 256
 FEWEST_SEEDS = 32
@@ -155,8 +153,6 @@ def _rows(net: Network, x: Any) -> np.ndarray | None:
 
 
 def _layer_table(draws: Draws) -> "pd.DataFrame":
-    import pandas as pd
-
     if draws.params is None or not draws.signals.layers:
         return pd.DataFrame()
     blocks, layers, _ = draws.signals

@@ -3,14 +3,12 @@
 import html
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from jaxnn import _pandas as pd
 from jaxnn.networks.network import Network
 from jaxnn.properties.rules import Band, Result
 from jaxnn.properties.strategies import label
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,8 +63,6 @@ class Findings:
 
     def to_frame(self) -> "pd.DataFrame":
         """A row per property, with its verdict and its smallest failing network."""
-        import pandas as pd
-
         rows: dict[str, dict[str, Any]] = {}
         for name, kind in self.kinds.items():
             row = rows[name] = {"kind": kind, "verdict": "pass" if name in self.passed else "n/a"}
@@ -120,8 +116,6 @@ class FindingsMatrix(Mapping[str, Findings]):
 
     def to_frame(self) -> "pd.DataFrame":
         """Initializer by property: the smallest failing network, or else the verdict."""
-        import pandas as pd
-
         frames = {name: findings.to_frame() for name, findings in self.items()}
         cells = {name: f.verdict.mask(f.verdict == "fail", f.network) for name, f in frames.items()}
         return pd.DataFrame(cells).T.rename_axis("initializer")

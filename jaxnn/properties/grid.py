@@ -1,24 +1,21 @@
 """The share of healthy starts at each depth and width."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import whole_number
 from jaxnn._numerics import Key
 from jaxnn._progress import progress_bar
-from jaxnn.initializers.lookup import InitializerLike, as_initializer
-from jaxnn.properties.contracts import PRECONDITIONS
+from jaxnn.initializers._lookup import InitializerLike, as_initializer
+from jaxnn.properties._contracts import PRECONDITIONS
+from jaxnn.properties._draws import PROBES, SEEDS, Sampler
+from jaxnn.properties._selection import judge_all, select
 from jaxnn.properties.diagnosis import affordable_seeds
-from jaxnn.properties.draws import PROBES, SEEDS, Sampler
 from jaxnn.properties.rules import PropertyLike, Result
-from jaxnn.properties.selection import judge_all, select
 from jaxnn.properties.strategies import OUTPUTS, build, label, ladder
 from jaxnn.transfer import TransferLike, as_transfer
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def pass_rates(
@@ -38,8 +35,6 @@ def pass_rates(
     `jaxnn.plot.pass_map` draws the result. The arguments are those of `check_initializer` and
     `static_networks`. A broken contract among the chosen properties counts against every key.
     """
-    import pandas as pd
-
     rule, hidden, chosen = (
         as_initializer(initializer),
         as_transfer(transfer),

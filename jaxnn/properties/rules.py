@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxnn._numerics import Params
 from jaxnn.networks.network import Network
-from jaxnn.properties.draws import Draws
+from jaxnn.properties._draws import Draws
 
 Band: TypeAlias = tuple[float, float]
 Verdict: TypeAlias = Literal["pass", "inconclusive", "fail"]

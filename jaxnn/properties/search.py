@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 from jaxnn._checks import whole_number
 from jaxnn._numerics import Key, numpy_generator
 from jaxnn._progress import progress_bar
-from jaxnn.initializers.lookup import (
+from jaxnn.initializers._lookup import (
     InitializerLike,
     InitializersLike,
     as_initializer,
     named_initializers,
 )
 from jaxnn.networks.network import Network, check_network
+from jaxnn.properties._draws import PROBES, SEEDS, Sampler
+from jaxnn.properties._selection import judge_all, select
 from jaxnn.properties.diagnosis import affordable_seeds
-from jaxnn.properties.draws import PROBES, SEEDS, Sampler
 from jaxnn.properties.findings import Finding, Findings, FindingsMatrix
 from jaxnn.properties.rules import PropertyLike, Result
-from jaxnn.properties.selection import judge_all, select
 from jaxnn.properties.strategies import architectures, import_hypothesis, source_code
 from jaxnn.transfer import TransferLike
 

@@ -6,13 +6,13 @@ from jaxnn._data.columns import Columns
 from jaxnn.models._intervals import ErrorSample
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Classifier, Model, Regressor
+from jaxnn.networks._simulator import Blend, Peak, Simulator
 from jaxnn.networks.combinators import Branch, Chain, Feedback
 from jaxnn.networks.dynamics import Integrator, PresetDelay, TappedDelay
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.radial import Radial
-from jaxnn.networks.steering import Blend, Peak, Simulator
 from jaxnn.networks.wiring import Gain, Rescale, Select
 
 

@@ -24,8 +24,6 @@ class LabelKind(NamedTuple):
 @functools.cache
 def label_kinds() -> dict[str, LabelKind]:
     """By their names in the file."""
-    import pandas as pd
-
     return {
         "bytes": LabelKind(bytes, lambda label: (label.hex(),), bytes.fromhex),
         "decimal": LabelKind(Decimal, _text, Decimal),

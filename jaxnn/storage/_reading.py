@@ -16,9 +16,9 @@ from jaxnn._data.columns import Columns
 from jaxnn.models._intervals import ErrorSample
 from jaxnn.models.base import BaseModel
 from jaxnn.networks._composite import Composite
+from jaxnn.networks._simulator import Simulator, steered
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network, parameter_shapes
-from jaxnn.networks.steering import Simulator, steered
 from jaxnn.networks.wiring import Rescale
 from jaxnn.storage._kinds import KINDS
 from jaxnn.storage._labels import label_kinds

@@ -17,8 +17,8 @@ from jaxnn._engine.tiles import Tiling
 from jaxnn._engine.variants import PerMember
 from jaxnn._numerics import Key, Params, as_key
 from jaxnn._struct import STATIC, Struct
+from jaxnn.initializers._lookup import InitializersLike, named_initializers
 from jaxnn.initializers.initializer import Initializer
-from jaxnn.initializers.lookup import InitializersLike, named_initializers
 from jaxnn.networks.network import Network
 from jaxnn.training._members import Members
 from jaxnn.training.problem import Problem

@@ -1,11 +1,12 @@
 """What training returns: one `Run`, or the `Runs` of a population."""
 
 import functools
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import real_number, whole_number
 from jaxnn._engine.driver import drive
 from jaxnn._engine.population import Population
@@ -16,9 +17,6 @@ from jaxnn._progress import until_ctrl_c
 from jaxnn.trainers.gradient import TrainerLike, as_trainer
 from jaxnn.training.loop import NEVER
 from jaxnn.training.status import Status
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class _Result:
@@ -181,8 +179,6 @@ class Runs(_Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each member: its initializer, swept settings and seed, and how it ended."""
-        import pandas as pd
-
         columns = {**self._labels, "status": self.status.astype(str), "epochs": self.epochs}
         columns["loss"] = self.loss
         if self.validation_loss is not None:

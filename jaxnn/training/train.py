@@ -9,13 +9,13 @@ from jaxnn._checks import real_number, whole_number
 from jaxnn._data import Records
 from jaxnn._numerics import Key, Params, default_float, float_type, key_words
 from jaxnn._progress import until_ctrl_c
-from jaxnn.initializers.lookup import InitializersLike
+from jaxnn.initializers._lookup import InitializersLike
 from jaxnn.losses import LossLike
 from jaxnn.networks.network import Network, check_network, check_params
 from jaxnn.trainers.gradient import TrainerLike, as_trainer
 from jaxnn.training._draws import Sweep, draw_grid
 from jaxnn.training._members import Members, train_members
-from jaxnn.training.data import make_problem, read_for
+from jaxnn.training._reading import make_problem, read_for
 from jaxnn.training.loop import NEVER, Job
 from jaxnn.training.results import Run, Runs, check_patience
 

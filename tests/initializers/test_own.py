@@ -7,7 +7,7 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn.initializers.lookup import as_initializer, named_initializers
+from jaxnn.initializers._lookup import as_initializer, named_initializers
 
 LAYER = jaxnn.Dense(2, 3)
 

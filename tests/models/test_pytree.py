@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import jaxnn
 from jaxnn import Rescale
 from jaxnn.models._intervals import ErrorSample
-from jaxnn.networks.steering import Simulator, steered
+from jaxnn.networks._simulator import Simulator, steered
 
 X = np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32)
 STATIC = jaxnn.Ensemble(jaxnn.mlp([2, 3, 2]), 3)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnn
-from jaxnn.initializers.lookup import BY_NAME
+from jaxnn.initializers._lookup import BY_NAME
 from jaxnn.networks.ensemble import Ensemble
 
 

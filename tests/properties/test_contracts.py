@@ -5,9 +5,9 @@ import pytest
 
 import jaxnn
 from jaxnn import initializers as init
-from jaxnn.properties.contracts import CONTRACTS
-from jaxnn.properties.draws import Sampler
-from jaxnn.properties.selection import judge_all
+from jaxnn.properties._contracts import CONTRACTS
+from jaxnn.properties._draws import Sampler
+from jaxnn.properties._selection import judge_all
 
 NET = jaxnn.mlp([4, 16, 16, 16])
 normal, uniform = jax.random.normal, jax.random.uniform

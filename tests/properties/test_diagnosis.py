@@ -7,7 +7,7 @@ import pytest
 import jaxnn
 from jaxnn import initializers as init
 from jaxnn import properties, transfer
-from jaxnn.properties.draws import Sampler
+from jaxnn.properties._draws import Sampler
 from jaxnn.properties.rules import judge_keys
 from jaxnn.properties.theory import active_range
 

@@ -77,8 +77,8 @@ def test_contracts_reach_into_any_network(net):
 )
 def test_a_fault_in_the_networks_own_init_is_found(start, broken):
     net = Own(start)
-    draws = jaxnn.properties.draws.Sampler(init.uniform(0.5), 0, 32).draw(net)
-    results = jaxnn.properties.selection.judge_all(jaxnn.properties.contracts.CONTRACTS, draws)
+    draws = jaxnn.properties._draws.Sampler(init.uniform(0.5), 0, 32).draw(net)
+    results = jaxnn.properties._selection.judge_all(jaxnn.properties._contracts.CONTRACTS, draws)
     assert {name for name, each in results.items() if each.verdict == "fail"} == {broken}
 
 

@@ -14,7 +14,7 @@ import jaxnn
 from jaxnn._engine.gauss_newton import normal_equations
 from jaxnn._engine.through_time import sensitive_size
 from jaxnn.trainers._normal_equations import plain_normal_equations
-from jaxnn.training.data import make_problem, read_for
+from jaxnn.training._reading import make_problem, read_for
 
 pytestmark = pytest.mark.usefixtures("float64")
 

@@ -18,8 +18,8 @@ from jaxnn.networks._composite import has_params
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.layers import Dense
 from jaxnn.networks.network import Network
-from jaxnn.properties.census import take_census
-from jaxnn.properties.signals import Signals, measure_signals
+from jaxnn.properties._census import take_census
+from jaxnn.properties._signals import Signals, measure_signals
 from jaxnn.training._draws import member_key, refuse_other_randomness
 
 SEEDS = 256

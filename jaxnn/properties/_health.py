@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxnn.properties.draws import Draws
+from jaxnn.properties._draws import Draws
 from jaxnn.properties.rules import Band, Property, Result, judge_keys
 from jaxnn.properties.theory import flat_ends
 

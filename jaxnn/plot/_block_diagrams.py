@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
+from jaxnn.networks._simulator import Simulator
 from jaxnn.networks.combinators import Branch, Feedback, in_series, lanes
 from jaxnn.networks.network import Network
-from jaxnn.networks.steering import Simulator
-from jaxnn.plot.axes import axes_or_new, plain
+from jaxnn.plot._start import axes_or_new, plain
 
 MAX_BLOCKS = 200
 _GAP = 0.4

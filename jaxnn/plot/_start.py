@@ -1,9 +1,11 @@
-"""The forms in which a picture takes a network."""
+"""What every picture starts from: a model, axes and labels."""
 
 from typing import TypeAlias
 
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 
 from jaxnn._numerics import Params
 from jaxnn.models.base import BaseModel
@@ -35,3 +37,14 @@ def primitives_with_params(net: Network, params: Params) -> list[tuple[Network, 
         return [(net, jax.tree.map(np.asarray, params))]
     shares = zip(net.blocks, net.split_params(params), strict=True)
     return [pair for block, share in shares for pair in primitives_with_params(block, share)]
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
+    """The caller's axes, or those of a new figure of `size` inches."""
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def plain(name: object) -> str:
+    """A caller's name as a label that matplotlib neither reads as mathematics nor hides."""
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

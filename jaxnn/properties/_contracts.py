@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxnn._numerics import default_float
 from jaxnn.networks.layers import Dense
-from jaxnn.properties.draws import ArrayDraws, Draws, LayerDraws
+from jaxnn.properties._draws import ArrayDraws, Draws, LayerDraws
 from jaxnn.properties.rules import Band, Property, Result, Verdict
 
 _Measurements: TypeAlias = Iterator[tuple[str, float, Band]]

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from jaxnn._checks import choose
-from jaxnn.properties.contracts import CONTRACTS, PRECONDITIONS
-from jaxnn.properties.draws import Draws
-from jaxnn.properties.health import HEALTH
+from jaxnn.properties._contracts import CONTRACTS, PRECONDITIONS
+from jaxnn.properties._draws import Draws
+from jaxnn.properties._health import HEALTH
 from jaxnn.properties.rules import Property, PropertyLike, Result, health_property
 
 

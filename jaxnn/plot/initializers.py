@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from jaxnn._checks import choose
-from jaxnn.plot.axes import axes_or_new, plain
+from jaxnn.plot._start import axes_or_new, plain
 from jaxnn.properties.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
