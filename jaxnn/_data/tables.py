@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxnn import _pandas as pd
+
 if TYPE_CHECKING:
     import narwhals.stable.v2 as nw
 

@@ -50,7 +50,7 @@ def round_up(size: int, bits: int = 3) -> int:
 def map_rows(
     function: Callable[[np.ndarray], Any], rows: np.ndarray, most: int = 512
 ) -> np.ndarray:
-    """`function(rows)` in float64, in few shapes and bounded memory. It must treat each row alone."""
+    """`function(rows)` in float64, in few shapes and bounded memory. It treats each row alone."""
     size = max(1, min(most, next((size for size in _PART_SIZES if size >= len(rows)), most)))
     parts = [rows[first : first + size] for first in range(0, len(rows), size)]
     if short := size - len(parts[-1]):

@@ -12,6 +12,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from jaxnn import _pandas as pd
+
 
 class LabelKind(NamedTuple):
     """`build(*parts(label))` is equal to the label, and of the same `type`."""

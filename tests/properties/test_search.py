@@ -50,7 +50,7 @@ def test_the_same_call_gives_the_same_findings_and_leaves_no_files(findings, tmp
 
 def test_the_default_search_reaches_every_corner_and_passes_local_minima(monkeypatch):
     def nothing_drawn(sampler, net):
-        return properties.draws.Draws(net, np.zeros(1), 256, [], ())
+        return properties._draws.Draws(net, np.zeros(1), 256, [], ())
 
     def corner(net, params, x):
         return net != deepest
@@ -62,7 +62,7 @@ def test_the_default_search_reaches_every_corner_and_passes_local_minima(monkeyp
         return not net.is_dynamic and (net.in_size < 64 or len(net.blocks) < 4)
 
     deepest, own = jaxnn.mlp([64] * 9 + [4]), [either, corner, static]
-    monkeypatch.setattr(properties.draws.Sampler, "draw", nothing_drawn)
+    monkeypatch.setattr(properties._draws.Sampler, "draw", nothing_drawn)
     found = jaxnn.check_initializer("he", properties=own, only=[each.__name__ for each in own])
     labels = [label(each.net) for each in found.unhealthy.values()]
     assert labels == ["64-16×3-4", "64-64×8-4", "Elman 4-16-4"]
