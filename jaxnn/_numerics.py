@@ -1,5 +1,7 @@
 """Types, precision, keys and shapes: the small things that every formula shares."""
 
+import functools
+from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -79,7 +81,20 @@ def as_key(key: Key) -> Array:
 
 def key_words(key: Key) -> np.ndarray:
     """The numbers that make up `key`, on the host."""
+    if type(key) is int:  # Making a key takes as long as an epoch of a small network.
+        return _integer_key_words(key, number_settings()).copy()
     return np.asarray(jax.random.key_data(as_key(key)))
+
+
+@functools.lru_cache
+def _integer_key_words(key: int, settings: Hashable) -> np.ndarray:
+    return key_words(as_key(key))
+
+
+def number_settings() -> Hashable:
+    """The settings of JAX that decide the types of arrays and the numbers of keys."""
+    config: Any = jax.config
+    return config.jax_enable_x64, config.jax_default_prng_impl, config.jax_random_seed_offset
 
 
 def numpy_generator(key: Key) -> np.random.Generator:

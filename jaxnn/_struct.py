@@ -1,6 +1,7 @@
 """Frozen dataclasses that are pytrees: the base of initializers, trainers, problems and models."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -23,22 +24,30 @@ class Struct:
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    _static: ClassVar[tuple[str, ...]]
+    _subtrees: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        fields = dataclasses.fields(cls)
+        cls._static = tuple(field.name for field in fields if field.metadata.get("static"))
+        cls._subtrees = tuple(field.name for field in fields if field.name not in cls._static)
 
-        def flatten(struct: Struct) -> tuple[list[Any], Any]:
+        def flatten(struct: Struct) -> tuple[Iterable[Any], Any]:
             subtrees, static = struct._split()
-            keyed = [(jax.tree_util.GetAttrKey(name), tree) for name, tree in subtrees.items()]
             # With the class among the static values, two classes with the same fields
             # never share a compiled program.
-            return keyed, (cls, tuple(subtrees), tuple(static.items()))
+            return subtrees.values(), (cls, tuple(static.items()))
 
-        def unflatten(layout: Any, subtrees: Any) -> Struct:
-            _, names, static = layout
-            return cls._join(dict(zip(names, subtrees, strict=True)), dict(static))
+        def flatten_with_keys(struct: Struct) -> tuple[Iterable[Any], Any]:
+            subtrees, static = flatten(struct)
+            keys = map(jax.tree_util.GetAttrKey, cls._subtrees)
+            return list(zip(keys, subtrees, strict=True)), static
 
-        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+        def unflatten(static: Any, subtrees: Iterable[Any]) -> Struct:
+            return cls._join(dict(zip(cls._subtrees, subtrees, strict=True)), dict(static[1]))
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 
     def __post_init__(self) -> None:
         """Check the fields."""
@@ -53,12 +62,8 @@ class Struct:
 
     def _split(self) -> tuple[Fields, Fields]:
         """The subtrees, and the static values."""
-        subtrees: Fields = {}
-        static: Fields = {}
-        for name, field in self.__dataclass_fields__.items():
-            if name in vars(self):
-                (static if field.metadata.get("static") else subtrees)[name] = vars(self)[name]
-        return subtrees, static
+        values = vars(self)
+        return {k: values[k] for k in self._subtrees}, {k: values[k] for k in self._static}
 
     @classmethod
     def _join(cls, subtrees: Fields, static: Fields) -> Self:
@@ -73,7 +78,7 @@ class Struct:
 
     def __getstate__(self) -> Fields:
         """The fields, without anything cached beside them."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: getattr(self, name) for name in self._subtrees + self._static}
 
     def __eq__(self, other: object) -> bool:
         leaves = jax.tree.leaves(self), jax.tree.leaves(other)

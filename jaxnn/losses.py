@@ -7,6 +7,7 @@ Examples:
     1.0
 """
 
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
@@ -31,13 +32,15 @@ class Loss:
 
     Attributes:
         name: Its name in reports.
-        per_example: The cost, from one example's two vectors. Of a vector, the mean is taken.
+        per_example: The cost, from one example's two vectors. If that is a vector, a likelihood
+            takes its sum, and any other loss its mean.
         likelihood: It is a negative log-likelihood, up to a constant. Bayesian regularization can
             then use it, and a study leaves its targets unscaled.
         to_squares: For a squared error: from the number of outputs, the factor that makes it eᵀe.
         classifies: The targets are class labels or probabilities.
+        target_range: The lowest and the highest target that it is meant for.
         inverse_link: The function that the loss itself applies to the outputs to get the expected
-            targets. If a network's last layer ends in it, the loss sees that layer's net input.
+            targets. If a network's last layer ends in it, training leaves it off.
         link: The inverse of that.
         curvature_root: From (a, t), a matrix R with RᵀR = ∂²loss/∂a², for second-order trainers.
             By default it comes from automatic differentiation.
@@ -54,6 +57,7 @@ class Loss:
     likelihood: bool = False
     to_squares: Callable[[int], float] | None = None
     classifies: bool = False
+    target_range: tuple[float, float] = (-math.inf, math.inf)
     inverse_link: Callable[[Array], Array] | None = None
     link: Callable[[Array], Array] | None = None
     curvature_root: Callable[[Array, Array], Array] | None = None
@@ -83,14 +87,14 @@ class Loss:
             return jax.vmap(self.on_columns, in_axes=-1, out_axes=-1)(a, t)
         outside = _INSIDE_A_LOSS.set(True)
         try:
-            return jnp.mean(self.per_example(a, t))
+            return (jnp.sum if self.likelihood else jnp.mean)(self.per_example(a, t))
         finally:
             _INSIDE_A_LOSS.reset(outside)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce__(self) -> tuple[Any, ...]:
         # pickle finds a function by its name, and here the Loss has taken that name.
         built_in = BY_NAME.get(self.name) is self
-        return (as_loss, (self.name,)) if built_in else super().__reduce_ex__(protocol)
+        return (as_loss, (self.name,)) if built_in else transfer.by_fields(self)
 
     def __repr__(self) -> str:
         return f"Loss(name={self.name!r})"
@@ -100,7 +104,7 @@ LossLike: TypeAlias = str | Callable[[Array, Array], Array]
 
 
 def _loss(**properties: Any) -> Callable[[Callable[[Array, Array], Array]], Loss]:
-    return lambda function: Loss(function.__name__, function, **properties)
+    return lambda f: transfer.documented_by(f, Loss(f.__name__, f, **properties))
 
 
 def _identity(a: Array, t: Array) -> Array:

@@ -11,7 +11,7 @@ Examples:
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,8 @@ from numpy.typing import ArrayLike
 
 from jaxnn._checks import choose, positive_number
 from jaxnn._numerics import float_type
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,11 @@ class Transfer:
             raise ValueError(f"The transfer function {self} must return one value per neuron.")
         return a
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce__(self) -> tuple[Any, ...]:
         # pickle finds a function by its name, and here the Transfer has taken that name.
         if self.is_built_in:
             return built_in, (self.name, *self.constants)
-        return super().__reduce_ex__(protocol)
+        return by_fields(self)
 
     @property
     def is_built_in(self) -> bool:
@@ -71,10 +73,28 @@ class Transfer:
 TransferLike: TypeAlias = str | Callable[[Array], Array]
 
 
+def documented_by(function: Callable[..., Array], wrapper: T) -> T:
+    """`wrapper`, whose `help` shows the formula of `function`."""
+    vars(wrapper)["__doc__"] = function.__doc__
+    return wrapper
+
+
+def by_fields(instance: object) -> tuple[Any, ...]:
+    """`__reduce__` for a dataclass, also with functions that pickle cannot find, as `jnp.exp`."""
+    fields = {name: value for name, value in vars(instance).items() if name != "__doc__"}
+    names = {k: getattr(value, "__name__", "") for k, value in fields.items()}
+    from_jnp = {k: name for k, name in names.items() if name and vars(jnp).get(name) is fields[k]}
+    return _from_fields, (type(instance), fields | dict.fromkeys(from_jnp), from_jnp)
+
+
+def _from_fields(kind: type[T], fields: dict[str, Any], from_jnp: dict[str, str]) -> T:
+    return kind(**fields | {field: getattr(jnp, name) for field, name in from_jnp.items()})
+
+
 def _transfer(
     low: float, high: float, **properties: Any
 ) -> Callable[[Callable[[Array], Array]], Transfer]:
-    return lambda function: Transfer(function.__name__, function, range=(low, high), **properties)
+    return lambda f: documented_by(f, Transfer(f.__name__, f, range=(low, high), **properties))
 
 
 @_transfer(0, 1, hard=True)

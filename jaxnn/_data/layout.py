@@ -82,6 +82,13 @@ class Layout(NamedTuple):
         # still reach the gradient.
         counts = weight.reshape(len(weight), -1).any(axis=1)
         samples = self.samples[np.where(counts, np.arange(len(counts)), counts.argmax())]
+        low, high = loss.target_range
+        if (bad := (weight > 0) & ((y < low) | (y > high)).any(axis=1)[self.samples]).any():
+            row = self.samples[bad].min()
+            raise ValueError(
+                f"{names[1]} holds {y[row]} at row {row}, but {loss.name} takes targets from "
+                f"{low:g} to {high:g}. Correct or drop such rows."
+            )
         inputs = narrowed(names[0], x[samples], dtype)
         targets = narrowed(names[1], y[samples], dtype)
         return Problem(net, inputs, targets, loss, shares, truncate=truncate)

@@ -4,7 +4,8 @@ It also starts the members that are new and assesses those that stop, because fo
 a second call would cost more than its arithmetic.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -12,10 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnn._engine.programs import program
 from jaxnn._engine.stored_keys import store_keys, vmap_changes_draws
 from jaxnn._engine.variants import OwnLeaves, with_own_leaves
-from jaxnn._numerics import Params
+from jaxnn._numerics import Params, number_settings
 from jaxnn.training import loop
 from jaxnn.training.loop import Job, LoopState
 from jaxnn.training.status import Status
@@ -74,16 +74,20 @@ def advance_tile(shared: tuple[Job, Array], tile: tuple[OwnLeaves, Trainer, Loop
 
 def new_states(job: Job, params: Params, order_seeds: np.ndarray, trainers: Trainer) -> LoopState:
     """States at epoch 0, whose other entries `advance_tile` will fill in."""
-    first = job, *jax.tree.map(lambda leaf: leaf[0], (trainers, params))
-    shapes = program(_starter, jax.tree.structure(first)).eval_shape(*first)
+    kinds = [(np.shape(leaf), np.result_type(leaf)) for leaf in jax.tree.leaves(job)]
+    kinds += [(leaf.shape[1:], leaf.dtype) for leaf in jax.tree.leaves((trainers, params))]
+    structure = jax.tree.structure((job, trainers, params))
+    shapes = _state_shapes(structure, tuple(kinds), number_settings())
     count = len(order_seeds)
     blank = jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape), leaf.dtype), shapes)
     blank.status[:] = Status.RUNNING.code
     return blank._replace(params=params, order_seed=order_seeds)
 
 
-def _starter(structure: Any) -> Any:
-    return jax.jit(lambda job, trainer, params: store_keys(loop.start(job, trainer, params)))
+@functools.lru_cache(maxsize=64)
+def _state_shapes(structure: Any, kinds: tuple[Any, ...], settings: Hashable) -> LoopState:
+    leaves = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(t)) for shape, t in kinds]
+    return jax.eval_shape(lambda each: store_keys(loop.start(*each)), structure.unflatten(leaves))
 
 
 def each_member(function: Callable[..., T], *members: Any, in_turn: bool = False) -> T:

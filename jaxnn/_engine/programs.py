@@ -41,6 +41,16 @@ def jit_per_network(
     return call  # type: ignore[return-value]
 
 
+def to_device(tree: Result) -> Result:
+    """`jax.device_put`, but several times as quick for a few small arrays."""
+    shapes = tuple(map(np.shape, jax.tree.leaves(tree)))
+    return program(_identity, shapes)(tree)
+
+
+def _identity(shapes: Hashable) -> Any:
+    return jax.jit(lambda tree: tree)
+
+
 def round_up(size: int, bits: int = 3) -> int:
     """To a few significant bits, so that work of similar size shares one compiled program."""
     unit = 1 << max(0, size.bit_length() - bits)

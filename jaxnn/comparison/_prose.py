@@ -128,7 +128,10 @@ def notes(analysis: Analysis, brief: bool = False) -> list[str]:
     if facts.goal is not None and not summary["reached"].any():
         found.append("No run reached the goal. Raise goal or epochs.")
     if facts.metric != EPOCHS and summary["score"].min() >= analysis.baseline:
-        found.append("No initializer did better than a constant predictor. Check the training.")
+        found.append(
+            "No initializer did better than a constant predictor. Check the training. If your own "
+            "loss needs unscaled targets, pass standardize=False."
+        )
     if "copies" in facts.about:
         found.append(facts.about["copies"])
     if facts.same_test_rows:

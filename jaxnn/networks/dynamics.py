@@ -133,11 +133,14 @@ class Integrator(Block):
         return self._euler(state, u) if self.method == "euler" else self._trapezoid(state, u)
 
     def _euler(self, a: Array, u: Array) -> tuple[State, Array]:
-        """a(t) = a(0) + ∫ u dτ, as a(t + dt) = a(t) + dt·u(t). Hagan et al., chapter 2."""
+        """a(t) = a(0) + ∫ u dτ: Hagan et al., chapter 2. Here with a leak, which is 0 there."""
         return a + self.dt * (u - self.leak * a), a
 
     def _trapezoid(self, state: State, u: Array) -> tuple[State, Array]:
-        # The state is a[k-1] + dt·f[k-1]/2. No time passes before the first tick.
+        """a[k] = a[k-1] + dt·(f[k-1] + f[k])/2, with f = u - leak·a, solved for a[k].
+
+        The state holds the known half, a[k-1] + dt·f[k-1]/2. No time passes before the first tick.
+        """
         half = self.dt / 2 * state["started"]
         a = (state["halfway"] + half * u) / (1 + half * self.leak)
         halfway = a + self.dt / 2 * (u - self.leak * a)

@@ -1,7 +1,7 @@
 """Bayesian regularization: Hagan et al., *Neural Network Design*, chapter 13.
 
 It lowers F = β·eᵀe + α·wᵀw, and sets α and β by the evidence (MacKay 1992). The book's Hessian of
-F is H = 2A, with A = β·JᵀJ + α·I.
+F is H = 2A, with A = β·JᵀJ + α·I. There are P parameters and N errors.
 """
 
 from dataclasses import field
@@ -44,9 +44,9 @@ def prior_strength(gamma: Array, wtw: Array) -> Array:
     return gamma / (2 * wtw)
 
 
-def data_strength(n: Array, gamma: Array, ete: Array) -> Array:
-    """β = (n - γ) / (2 eᵀe), for n errors. Hagan et al., chapter 13."""
-    return (n - gamma) / (2 * ete)
+def data_strength(errors: Array, gamma: Array, ete: Array) -> Array:
+    """β = (N - γ) / (2 eᵀe), for N errors. Hagan et al., chapter 13."""
+    return (errors - gamma) / (2 * ete)
 
 
 class Beliefs(NamedTuple):
@@ -64,7 +64,7 @@ class BayesianRegularization(DampedTrainer):
     This is MATLAB's `trainbr`, and it needs no validation data.
     With A = β·JᵀJ + α·I, each step re-estimates
 
-        γ = P - α·tr A⁻¹,    α = γ / (2 wᵀw),    β = (n - γ) / (2 eᵀe).
+        γ = P - α·tr A⁻¹,    α = γ / (2 wᵀw),    β = (N - γ) / (2 eᵀe).
 
     `run.details` has the "effective_parameters" γ, the "log_evidence", and the "noise_std",
     √(1/2β). Under a loss other than squares there is no noise level, and β stays 1.

@@ -34,14 +34,14 @@ def damped_step(jtj: Array, jte: Array, mu: Array) -> Array:
 def damping_after_success(mu: Array, rho: Array) -> Array:
     """μ ← μ·max(1/3, 1 - (2ρ - 1)³), where ρ is the fall of F over the fall that was predicted.
 
-    Hagan et al., chapter 12, divide μ by a constant. This rule of H. B. Nielsen (1999) keeps μ
-    where the prediction was poor, and so wastes fewer tries.
+    Hagan et al., chapter 12, divide μ by a constant. This rule, from Hans Bruun Nielsen's
+    *Damping Parameter in Marquardt's Method* (1999), keeps μ where the prediction was poor.
     """
     return mu * jnp.maximum(1 / 3, 1 - (2 * rho - 1) ** 3)
 
 
 def damping_after_failure(mu: Array, failures: Array) -> Array:
-    """μ ← μ·2ᵏ after the k-th failure in a row, where the book multiplies by a constant."""
+    """μ ← μ·2ᵏ after the k-th failure in a row. Hagan et al., chapter 12, use a constant."""
     return mu * jnp.exp2(failures.astype(mu.dtype))
 
 

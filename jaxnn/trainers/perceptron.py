@@ -21,8 +21,8 @@ def perceptron_rule(layer: dict[str, Array], p: Array, e: Array) -> dict[str, Ar
 class PerceptronRule(Trainer):
     """For one example after another: W ← W + e pᵀ and b ← b + e, where e = learning_rate·(t - a).
 
-    It converges after an epoch without a mistake, which happens if and only if the classes are
-    linearly separable. Otherwise training ends at the epoch limit.
+    It converges after an epoch without a mistake. Given enough epochs, that happens if and only
+    if the classes are linearly separable.
 
     References:
         Hagan, Demuth, Beale and De Jesús, *Neural Network Design*, 2nd edition, chapter 4.

@@ -24,8 +24,10 @@ def on_logits(net: Network, loss: Loss) -> tuple[Network, Loss]:
         )
     if (net.transfer, loss) == (transfer.logsig, losses.cross_entropy):
         return on_logits(net, losses.binary_cross_entropy)
-    if net.transfer != own or (own.collective and net.out_size == 1):
-        others = "logsig, or softmax over two or more classes" if own.collective else own
+    if net.transfer.function is not own.function or (own.collective and net.out_size == 1):
+        others = "the loss's own inverse_link"
+        if loss == losses.cross_entropy:
+            others = "logsig, or softmax over two or more classes"
         raise ValueError(
             f"{loss.name} does not suit a last layer {net.outline()[0]}. Make its output "
             f"linear or {others}."

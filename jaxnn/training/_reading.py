@@ -92,7 +92,7 @@ def _targets(name: str, y: np.ndarray, net: Network, loss: Loss) -> np.ndarray:
             )
         return (labels[:, None] == np.arange(net.out_size)).astype(y.dtype)
     cure = "If it holds class labels, pass loss='cross_entropy' or make it one-hot."
-    require_width(name, y.shape, net.out_size, cure if y.ndim == 1 else "")
+    require_width(name, y.shape, net.out_size, cure if y.ndim == 1 and loss.to_squares else "")
     y = y.reshape(len(y), -1)
     if not loss.classifies:
         return y

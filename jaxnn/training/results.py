@@ -10,6 +10,7 @@ from jaxnn import _pandas as pd
 from jaxnn._checks import real_number, whole_number
 from jaxnn._engine.driver import drive
 from jaxnn._engine.population import Population
+from jaxnn._engine.programs import to_device
 from jaxnn._engine.stored_keys import restore_keys
 from jaxnn._engine.variants import per_member
 from jaxnn._numerics import Params, precision_of, same_structure
@@ -43,7 +44,7 @@ class _Result:
     def params(self) -> Params:
         """The trained parameters; with validation, those of the best epoch."""
         with precision_of(self._population.job.problem.x):
-            return jax.device_put(self._view(self._population.state.kept))
+            return to_device(self._view(self._population.state.kept))
 
     @functools.cached_property
     def last_params(self) -> Params:
