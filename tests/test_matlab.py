@@ -502,3 +502,11 @@ def test_the_manuals_snippets_run(tmp_path, monkeypatch):
         exec(snippet, namespace)
     assert namespace["simulated"].shape == namespace["one_step"].shape == (8, 1)
     assert namespace["model"].params[0]["weight"].dtype == np.float64
+
+
+def test_a_narx_network_takes_one_bare_row_and_a_closed_one_needs_its_past(shared_data):
+    model = matlab.load(shared_data / "matlab" / "narx_open_welding.mat")
+    x = np.ones((12, model.net.in_size))
+    np.testing.assert_array_equal(model.predict(x[0]), model.predict(x[:1])[0], strict=True)
+    with pytest.raises(ValueError, match=r"prime\(model, x, y\)"):
+        matlab.prime(matlab.close_loop(model), x[:, :-1])

@@ -39,6 +39,8 @@ def prime(model: Imported, x: Table | None, y: Table | None = None) -> Imported:
             the delayed output starts.
     """
     longest = _longest_delay(model)
+    if y is None and isinstance(model, DynamicModel) and model.net.loop == "closed":
+        raise ValueError("This loop is closed, so its past outputs are needed: prime(model, x, y).")
     outputs = Columns((None,) * model.net.out_size, model.output_names)
     given = read_samples(
         x if model.net.in_size or y is None else None,

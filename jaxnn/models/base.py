@@ -66,7 +66,7 @@ class BaseModel(Struct):
             x = self._columns.encode("x", x)
         on_host = not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x))
         rows: Any = np.asarray(x) if on_host else jnp.asarray(x)
-        check_width("x", rows, self.net)
+        check_width("x", rows, self.net, axes=("T",) if self.net.is_dynamic else ())
         # JAX would round float64 inputs before it could centre them.
         before, rounded_off = self.input_scaling, 0.0
         if on_host and isinstance(before, Rescale):
@@ -163,7 +163,10 @@ def _alike(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _as_leaf(scaling: Any) -> Any:
-    """Offset, gain and shift, each as three terms that float32 holds exactly: (3, 3, channels)."""
+    """Offset, gain and shift, each as three terms that float32 holds exactly: (4, 3, channels).
+
+    Last comes a divisor of 1. Weight decay shrinks it with the terms, and so has no effect.
+    """
     if not isinstance(scaling, Rescale):
         return scaling
     rest, terms = np.array([scaling.offset, scaling.gain, scaling.shift]), []
@@ -171,14 +174,14 @@ def _as_leaf(scaling: Any) -> Any:
         digits, exponent = np.frexp(rest)
         terms.append(np.ldexp(digits.astype(np.float32).astype(float), exponent))
         rest = rest - terms[-1]
-    return np.stack(terms)
+    return np.stack([*terms, np.ones_like(rest)])
 
 
 def _from_leaf(leaf: Any) -> Any:
     """The scaling again. A leaf that is traced, stacked or no number at all stays as it is."""
-    whole = _is_concrete(leaf) and leaf.ndim == 3 and leaf.shape[:2] == (3, 3)
-    if whole and np.isfinite(terms := np.asarray(leaf, float)).all():
-        return Rescale(*terms.sum(axis=0))
+    whole = _is_concrete(leaf) and leaf.ndim == 3 and leaf.shape[:2] == (4, 3)
+    if whole and np.isfinite(terms := np.asarray(leaf, float)).all() and terms[3].all():
+        return Rescale(*terms[:3].sum(axis=0) / terms[3])
     return leaf
 
 
@@ -214,7 +217,8 @@ def _rescaled(leaf: Array | None, x: Array, rounded_off: Any = 0.0) -> Array:
     """What `Rescale.step` computes, from a leaf, for the rows x + `rounded_off`."""
     if leaf is None:
         return x
-    terms = lax.stop_gradient(leaf).astype(x.dtype).reshape(3, 3, *(1,) * (x.ndim - 1), -1)
+    leaf = lax.stop_gradient(leaf).astype(x.dtype).reshape(4, 3, *(1,) * (x.ndim - 1), -1)
+    terms = leaf[:3] / leaf[3:]
     offset, (_, gain, shift) = terms[:, 0], terms.sum(axis=0)
     centred = lax.optimization_barrier(x - offset[0])
     return (centred + (rounded_off - offset[1] - offset[2])) * gain + shift

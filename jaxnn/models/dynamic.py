@@ -101,7 +101,8 @@ class DynamicModel(BaseModel):
         if y is not None:
             rows = self._rows(u, y)
         elif self.primed and u is not None:
-            x = np.atleast_2d(self.network_inputs(u))
+            if (x := self.network_inputs(u)).ndim == 1:
+                return self.predict(np.reshape(self._columns.encode("x", u), (1, -1)), past=past)[0]
             rows = np.hstack([x, np.tile(self.net.implied, (len(x), 1))])
         else:
             raise ValueError("predict needs the measured outputs y. Without them, use free_run.")

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose
 
@@ -84,3 +85,18 @@ def test_a_timestamp_keeps_its_seconds_and_the_scaling_has_no_gradient():
     assert gradient.input_scaling == Rescale([0], 0, 0)
     extreme = unit.replace(input_scaling=Rescale([1e300 / 3], 1e-300 / 7))
     assert jax.tree.map(np.copy, extreme) == extreme
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_weight_decay_shrinks_the_weights_and_leaves_the_scaling(compiled):
+    scaling = jaxnn.Rescale([10.0], 0.5, 3.0)
+    params = {"weight": [[2.0]], "bias": [0.0]}
+    model = jaxnn.Model(jaxnn.Dense(1, 1), params, input_scaling=scaling, output_scaling=scaling)
+    decay = optax.adamw(0.5, weight_decay=0.2)
+
+    def step(model):
+        gradient = jax.grad(lambda model: 0 * model(jnp.ones((1, 1))).sum())(model)
+        return optax.apply_updates(model, decay.update(gradient, decay.init(model), model)[0])
+
+    after = (jax.jit(step) if compiled else step)(model)
+    assert after.predict([[14]]).item() == pytest.approx((1.8 * 5 - 10) * 0.5 + 3, rel=1e-6)
