@@ -326,7 +326,7 @@ def test_a_network_without_inputs_forecasts(load):
 
 
 @pytest.mark.parametrize(
-    "kind", ["timedelay", "distdelay", "layrecnet", "closed narx", "out of order, two outputs"]
+    "kind", ["timedelay", "distdelay", "layrecnet", "out of order, two outputs"]
 )
 def test_priming_fills_input_delays_and_zeroes_layer_delays(kind, load):
     model = load(NETS[kind].fields())

@@ -54,6 +54,16 @@ def compile_tile(function: OnTile, devices: tuple[Any, ...], brief: bool, kind: 
     return jax.jit(own, compiler_options=dict(o for o in wanted if _is_known(devices[0], *o)))
 
 
+def traced_here(jitted: Any, *arguments: Any) -> Any:
+    """`jitted`, compiled for such `arguments` under this thread's settings, for any thread."""
+    kinds = [(np.shape(a), getattr(a, "dtype", type(a))) for a in jax.tree.leaves(arguments)]
+    kept, key = vars(jitted).setdefault("compiled", {}), (*kinds, str(jax.config.values))
+    if key not in kept:
+        with jax.disable_jit(False):
+            kept[key] = jitted.lower(*arguments).compile()
+    return kept[key]
+
+
 @functools.cache
 def _is_known(device: Any, option: str, value: object) -> bool:
     """XLA's options come and go between releases, and none of ours is essential."""

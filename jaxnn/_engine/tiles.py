@@ -16,7 +16,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxnn._engine import hosts
-from jaxnn._engine.compiler import OnTile, compile_tile, mesh_of, own_settings
+from jaxnn._engine.compiler import OnTile, compile_tile, mesh_of, own_settings, traced_here
 from jaxnn._engine.devices import chosen_device, local_devices
 from jaxnn._engine.programs import program, round_up
 from jaxnn._numerics import as_index, ceil_div, default_float, even_size
@@ -147,8 +147,7 @@ class Tiling:
                 finish(picked, result)
                 raise
         # JAX's settings are local to a thread, so only this one may trace the program.
-        with jax.disable_jit(False):
-            compiled = compiled.lower(*arguments(tiles[0])).compile()
+        compiled = traced_here(compiled, *arguments(tiles[0]))
         pool = ThreadPoolExecutor(self.threads)
         try:
             list(pool.map(in_worker, tiles))

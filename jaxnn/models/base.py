@@ -15,8 +15,9 @@ from jax import Array, lax
 
 from jaxnn._data.columns import Columns
 from jaxnn._data.tables import Table, column_names
+from jaxnn._engine.devices import chosen_device
 from jaxnn._engine.programs import jit_per_network
-from jaxnn._numerics import Params, default_float, float_type
+from jaxnn._numerics import Params, default_float, float_type, precision_of
 from jaxnn._struct import STATIC, Fields, Struct
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.network import Network, check_network, check_params, check_width
@@ -132,10 +133,19 @@ class BaseModel(Struct):
         return self._shaped(_on_host(self.output_scaling, y))
 
     def _checked_params(self) -> Params:
-        """The parameters as they are now. Callers may edit them, so nothing keeps a copy."""
         leaves = jax.tree.leaves(self.params)
         with jax.enable_x64(any(getattr(leaf, "dtype", None) == np.float64 for leaf in leaves)):
             return check_params(self.net, self.params)
+
+    def _device_params(self) -> Params:
+        """The parameters as they are now. Callers may edit them, so a kept copy is compared."""
+        leaves = map(np.asarray, jax.tree.leaves(self.params))
+        content = chosen_device(), [(leaf.dtype, leaf.shape, leaf.tobytes()) for leaf in leaves]
+        kept = vars(self).get("_kept")
+        if kept is None or kept[0] != content:
+            with precision_of(params := self._checked_params()), jax.ensure_compile_time_eval():
+                kept = vars(self)["_kept"] = content, jax.device_put(params)
+        return kept[1]
 
 
 @dataclass(frozen=True)

@@ -209,12 +209,12 @@ class DynamicModel(BaseModel):
 
     def _run(self, before: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each of the `rows`, the median and then the members: (ticks, 1 + members, out)."""
-        net, params, count = self._steered, self._checked_params(), len(before) + len(rows)
+        net, count = self._steered, len(before) + len(rows)
         # Stretches of a few fixed lengths keep new lengths from compiling.
         length = min(max(_FEWEST_TICKS_AT_ONCE, round_up(count, bits=1)), _MOST_TICKS_AT_ONCE)
         padded = np.concatenate([before, rows, np.zeros((-count % length, net.in_size))])
         state, outputs = net.initial_state(), []
-        with preferring_cpu(), precision_of(params):
+        with preferring_cpu(), precision_of(params := self._device_params()):
             for stretch in padded.reshape(-1, length, net.in_size):
                 state, output = net.simulate(params, stretch, state=state)
                 outputs.append(output)
@@ -226,14 +226,13 @@ class DynamicModel(BaseModel):
         """The output at the end of each window of `measured` and then `free` rows."""
         windows = np.lib.stride_tricks.sliding_window_view(rows, measured + free, axis=0)
         most = min(_WINDOWS_AT_ONCE, _WINDOW_TICKS_AT_ONCE // (measured + free))
-        params = self._checked_params()
 
         def last_outputs(windows: np.ndarray) -> Array:
             x = windows.swapaxes(1, 2).copy()
             x[:, measured:, self.net.inputs :] = 0
             return _last_outputs(self._steered, params, x)
 
-        with preferring_cpu(), precision_of(params):
+        with preferring_cpu(), precision_of(params := self._device_params()):
             y = map_rows(last_outputs, windows, most)
         _refuse_divergence(y)
         return y

@@ -59,7 +59,7 @@ class Model(BaseModel):
             raise ValueError("Effects are measured over the spread of x. Pass more than one row.")
         blocks = (self.net, *filter(None, [self.output_scaling]), *self._after_scaling)
         gain = np.array(self.input_scaling.gain) if self.input_scaling else np.ones(z.shape[1])
-        with precision_of(params := self._checked_params()):
+        with precision_of(params := self._device_params()):
             return sensitivity_table(blocks, params, z, gain, self._columns, self._output_labels())
 
     def _output_labels(self) -> list[Hashable]:
@@ -68,7 +68,7 @@ class Model(BaseModel):
     def _outputs(self, net: Network, x: Table) -> np.ndarray:
         """What `net` makes of the caller's rows, in its own units."""
         z = self.network_inputs(x)
-        with precision_of(params := self._checked_params()):
+        with precision_of(params := self._device_params()):
             if net.is_dynamic:
                 y = np.asarray(net.simulate(params, np.atleast_2d(z))[1], np.float64)
             else:

@@ -87,7 +87,7 @@ def train(
     alone = Members(net, params, keys=key_words(key))[np.newaxis]
     training = train_members(alone, job, as_trainer(trainer), progress=progress)
     (runs,) = until_ctrl_c(training, "Training")
-    return runs[0]
+    return Run(runs._population, {})
 
 
 def train_many(

@@ -82,7 +82,7 @@ def test_a_timestamp_keeps_its_seconds_and_the_scaling_has_no_gradient():
     assert_allclose(jax.jit(lambda m: m(x))(model), [0, 0.1, 3], atol=1e-6)
     gradient = jax.grad(lambda m: m(x).sum())(model)
     assert_allclose(gradient.params[0]["weight"], [[3.1]], rtol=1e-6)
-    assert gradient.input_scaling == Rescale([0], 0, 0)
+    assert not gradient.input_scaling.any()
     extreme = unit.replace(input_scaling=Rescale([1e300 / 3], 1e-300 / 7))
     assert jax.tree.map(np.copy, extreme) == extreme
 
