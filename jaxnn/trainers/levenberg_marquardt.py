@@ -26,9 +26,10 @@ _SMALL_STEPS_TO_CONVERGE = 5
 def damped_step(jtj: Array, jte: Array, mu: Array) -> Array:
     """Δw = -(JᵀJ + μI)⁻¹ Jᵀe. Hagan et al., chapter 12.
 
-    A small μ gives the Gauss-Newton step, and a large one a short step down the gradient.
+    A small μ gives the Gauss-Newton step, and a large one a short step down the gradient. There is
+    a μ for each weight, so that a penalty can add to it.
     """
-    return -solve(jtj + mu * jnp.eye(len(jtj), dtype=jtj.dtype), jte)
+    return -solve(jtj + jnp.diag(mu), jte)
 
 
 def damping_after_success(mu: Array, rho: Array) -> Array:
@@ -108,15 +109,15 @@ class DampedTrainer(Trainer):
         def objective(ete: Array, w: Array) -> Array:
             return ete + product(alpha, w**2)
 
-        # The penalty acts as further errors, √α·w, whose Jacobian is diagonal.
-        jtj, jte = equations.jtj + jnp.diag(alpha), equations.jte + alpha * w
+        # The penalty adds αw to Jᵀe, and α to the diagonal of JᵀJ.
+        jte, diagonal = equations.jte + alpha * w, jnp.diag(equations.jtj) + alpha
         before = objective(equations.ete, w)
-        solvable = jnp.isfinite(before + jte.sum() + jnp.trace(jtj))
+        solvable = jnp.isfinite(before + jnp.sum(jte + diagonal))
         resolution, least_mu = precision.eps * jnp.abs(before), precision.tiny**0.5
 
         def try_again(last: _Try) -> _Try:
             mu = damping_after_failure(last.mu, last.number)
-            step = damped_step(jtj, jte, mu)
+            step = damped_step(equations.jtj, jte, alpha + mu)
             after = objective(scale * problem.evaluate(unravel(w + step)), w + step)
             return _Try(last.number + 1, mu, step, before - after, product(step, mu * step - jte))
 
@@ -133,7 +134,7 @@ class DampedTrainer(Trainer):
         accepted = last.fall > 0
 
         # If μ was so large from the start that no fall could show, a smaller one may find some.
-        within_reach = jnp.max(jte**2 / (jnp.diag(jtj) + precision.tiny))
+        within_reach = jnp.max(jte**2 / (diagonal + precision.tiny))
         overdamped = ~accepted & (last.number == 1) & (within_reach > 100 * resolution)
         overdamped &= last.mu > least_mu
         mu = jnp.where(overdamped, last.mu / 1000, damping.mu)
