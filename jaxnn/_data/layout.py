@@ -83,7 +83,8 @@ class Layout(NamedTuple):
         counts = weight.reshape(len(weight), -1).any(axis=1)
         samples = self.samples[np.where(counts, np.arange(len(counts)), counts.argmax())]
         low, high = loss.target_range
-        if (bad := (weight > 0) & ((y < low) | (y > high)).any(axis=1)[self.samples]).any():
+        outside = np.any((y < low) | (y > high), axis=1, keepdims=True)[self.samples, 0]
+        if (bad := outside & (weight > 0)).any():
             row = self.samples[bad].min()
             raise ValueError(
                 f"{names[1]} holds {y[row]} at row {row}, but {loss.name} takes targets from "

@@ -50,7 +50,7 @@ class _Regressions:
         self.rows, self.taps = taps.shape
         # One QR factor stands for all the rows, and keeps nearly equal taps apart.
         table = np.hstack([taps, taps**2, taps**3, np.ones((len(y), 1)), y])
-        self.factor: np.ndarray = np.linalg.qr(table, mode="r")
+        self.factor = np.asarray(np.linalg.qr(table, mode="r"))
         self.first_output = self.inputs * (longest + 1)
 
     def u(self, delay: int, channel: int) -> int:
