@@ -97,6 +97,6 @@ def test_warm_up_and_padding_have_no_share_of_the_cost():
     layout = Layout.of_stretches(start, np.array([4, 6]), start + 1)
     layout = layout.padded(common_shape([layout, Layout(np.zeros((3, 1)), np.zeros((3, 1)))]))
     values = np.arange(6.0)[:, None]
-    problem = layout.problem(jaxnn.elman([1, 2, 1]), "mse", values, values, values[:, 0])
+    problem = layout.problem(jaxnn.elman([1, 2, 1]), jaxnn.losses.mse, values, values, values[:, 0])
     assert problem.x[..., 0].tolist() == [[0, 1, 2, 3], [4, 5, 5, 5], [0, 1, 2, 3]]
     np.testing.assert_allclose(11 * problem.weight, [[0, 1, 2, 3], [0, 5, 0, 0], [0] * 4], 1e-6)

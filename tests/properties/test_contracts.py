@@ -14,7 +14,7 @@ normal, uniform = jax.random.normal, jax.random.uniform
 
 
 def broken(initializer, net=NET, key=0):
-    results = judge_all(CONTRACTS, Sampler(init.lookup.as_initializer(initializer), key).draw(net))
+    results = judge_all(CONTRACTS, Sampler(init._lookup.as_initializer(initializer), key).draw(net))
     return {name for name, result in results.items() if result.verdict != "pass"}
 
 

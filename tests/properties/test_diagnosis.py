@@ -60,7 +60,7 @@ def test_signals_equal_backpropagation_in_numpy():
 
 def test_any_wiring_gives_what_the_plain_stack_does():
     draws = Sampler(init.nielsen(), 0).draw(NET)
-    wired = properties.signals.measure_signals(jaxnn.parallel(NET), draws.params, draws.x, 256)
+    wired = properties._signals.measure_signals(jaxnn.parallel(NET), draws.params, draws.x, 256)
     for ours, theirs in zip(*(jax.tree.leaves(s[1:]) for s in (wired, draws.signals)), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-3)
 

@@ -132,4 +132,4 @@ def test_a_key_in_the_state_comes_back_as_a_key_and_masks_can_be_arguments():
 
 def test_differential_privacy_is_refused():
     with pytest.raises(ValueError, match="gradient for each example"):
-        jaxnn.train(NET, START, X, Y, trainer=contrib.dpsgd(0.1, 1.0, 1.0, key=0))
+        jaxnn.train(NET, START, X, Y, trainer=contrib.dpsgd(0.1, 1.0, 1.0, 0))
