@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from jaxnn import _pandas as pd
 from jaxnn._data.tables import as_pandas, column_names
 
 T = TypeVar("T")
@@ -58,8 +59,8 @@ def _is_traced_number(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer) and value.shape == ()
 
 
-def finite_array(name: str, data: Any) -> np.ndarray:
-    """`data` as a non-empty floating array, in which every value is finite."""
+def finite_array(name: str, data: Any, gaps: bool = False) -> np.ndarray:
+    """`data` as a non-empty floating array of finite values, or with `gaps` also of NaN."""
     data = as_pandas(data)
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray() instead.")
@@ -79,13 +80,17 @@ def finite_array(name: str, data: Any) -> np.ndarray:
         shown = repr(str(value)) if isinstance(value, str) else value
         return ValueError(f"{name} holds {shown} at {_place(index, data)}{others}. {cure}")
 
+    if gaps and values.dtype.kind == "O":
+        values = np.where(pd.isna(values), np.nan, values)
     if values.dtype.kind not in "biuf":
         numeric = np.vectorize(lambda value: isinstance(value, Real | np.bool_))(values)
         if values.dtype.kind != "O" or not numeric.all():
             raise refuse(~numeric, "Convert it to real numbers, or drop it.")
     if values.dtype.kind != "f":
         values = values.astype(np.float64)
-    if not np.isfinite(values).all():
+    if gaps and np.isinf(values).any():
+        raise refuse(np.isinf(values), "Correct infinite values, or mark them as missing with NaN.")
+    if not gaps and not np.isfinite(values).all():
         raise refuse(~np.isfinite(values), "Drop or fill in missing and infinite values.")
     return values
 

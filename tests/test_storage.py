@@ -252,8 +252,8 @@ def test_only_what_will_load_is_saved(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    write_header(tmp_path / "model.npz", {"future": 1}, version=3)
-    with pytest.raises(ValueError, match="format version 3.*Upgrade"):
+    write_header(tmp_path / "model.npz", {"future": 1}, version=4)
+    with pytest.raises(ValueError, match="format version 4.*Upgrade"):
         jaxnn.load(tmp_path / "model.npz")
 
 

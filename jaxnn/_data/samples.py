@@ -81,6 +81,7 @@ def read_samples(
     labels: bool = False,
     records: bool = False,
     evenly_sampled: bool = False,
+    gaps: bool = False,
     names: tuple[str, str] = ("x", "y"),
     widen: bool = True,
 ) -> Samples:
@@ -97,6 +98,7 @@ def read_samples(
         labels: A single column of `y` holds class labels. Several are still read as numbers.
         records: The data may be several records; see `holds_records`.
         evenly_sampled: Refuse a pandas index with gaps.
+        gaps: Missing values become NaN, and missing labels -1. Otherwise they are refused.
         names: What errors call `x` and `y`.
         widen: Give float64. Otherwise narrower floats stay as they are, which spares a copy.
     """
@@ -124,13 +126,15 @@ def read_samples(
     elif y is not None:
         if categories:
             _refuse_labels(parts[y_name])
-        targets, output_columns = _numeric_records(parts[y_name], output_columns, evenly_sampled)
+        targets, output_columns = _numeric_records(
+            parts[y_name], output_columns, evenly_sampled, gaps
+        )
     if x is not None and (categories or (columns and any(columns.categories))):
         table = _joined(x_name, parts[x_name])
         columns = columns or Columns.of(x_name, table)
         inputs = _cut(np.atleast_2d(columns.encode(x_name, table)), parts[x_name])
     elif x is not None:
-        inputs, columns = _numeric_records(parts[x_name], columns, evenly_sampled)
+        inputs, columns = _numeric_records(parts[x_name], columns, evenly_sampled, gaps)
 
     read = [each for each in (inputs, targets) if each is not None]
     unit = "ticks" if several or evenly_sampled else "rows"
@@ -161,12 +165,16 @@ def read_samples(
 
 
 def numeric_rows(
-    name: str, data: Any, columns: Columns | None = None, evenly_sampled: bool = False
+    name: str,
+    data: Any,
+    columns: Columns | None = None,
+    evenly_sampled: bool = False,
+    gaps: bool = False,
 ) -> np.ndarray:
     """One table or record of numbers as floats, (rows, columns). A 1-D array is one column."""
     if evenly_sampled and hasattr(data, "iloc"):
         refuse_jumps(name, data.index)
-    values = finite_array(name, match_columns(name, data, columns.names if columns else None))
+    values = finite_array(name, match_columns(name, data, columns.names if columns else None), gaps)
     rows = values[:, None] if values.ndim == 1 else values
     if columns is not None:
         require_width(name, values.shape, len(columns.categories))
@@ -215,14 +223,14 @@ def _require_as_many(unit: str, counts: dict[str, int]) -> None:
 
 
 def _numeric_records(
-    records: dict[str, Any], columns: Columns | None, evenly_sampled: bool
+    records: dict[str, Any], columns: Columns | None, evenly_sampled: bool, gaps: bool
 ) -> tuple[dict[str, np.ndarray], Columns]:
     """The first record names the columns, unless they have names, and the rest must match it."""
     (first, data), *others = records.items()
-    read = {first: numeric_rows(first, data, columns, evenly_sampled)}
+    read = {first: numeric_rows(first, data, columns, evenly_sampled, gaps)}
     names = (columns and columns.names) or column_names(data)
     columns = Columns((None,) * read[first].shape[1], tuple(names) if names else None)
-    read |= {name: numeric_rows(name, data, columns, evenly_sampled) for name, data in others}
+    read |= {name: numeric_rows(name, data, columns, evenly_sampled, gaps) for name, data in others}
     return read, columns
 
 

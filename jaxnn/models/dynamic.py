@@ -43,12 +43,14 @@ class DynamicModel(BaseModel):
     Attributes:
         past_length: The fewest ticks that `past` may have.
         primed: The initial state of `net` is a true start, so that `past` may be left out.
+        sample_time: The step of the index that it was fitted on, if that held times.
         errors: The held-out errors 1, 2, 4, 8, ... ticks ahead.
     """
 
     net: Simulator = field(metadata=STATIC)
     past_length: int = field(default=0, kw_only=True, metadata=STATIC)
     primed: bool = field(default=False, kw_only=True, metadata=STATIC)
+    sample_time: str | None = field(default=None, kw_only=True, metadata=STATIC)
     errors: tuple[ErrorSample, ...] = field(default=(), kw_only=True, metadata=FINDING)
 
     def __post_init__(self) -> None:

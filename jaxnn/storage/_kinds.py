@@ -31,7 +31,10 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Model": (Model, _MODEL),
     "Classifier": (Classifier, _MODEL),
     "Regressor": (Regressor, _MODEL | _fields("errors")),
-    "DynamicModel": (DynamicModel, _MODEL | _fields("past_length", "primed", "errors")),
+    "DynamicModel": (
+        DynamicModel,
+        _MODEL | _fields("past_length", "primed", "errors", "sample_time"),
+    ),
     "Columns": (Columns, _fields("categories", "names")),
     "ErrorSample": (ErrorSample, _fields("sizes", "usual")),
     "Dense": (Dense, _fields("in_size", "out_size", "transfer", "bias", "recurrent")),
@@ -52,11 +55,15 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Ensemble": (Ensemble, _fields("member", "size", "average")),
     "Simulator": (Simulator, _fields("blocks", "reach", "loop", "with_members")),
 }
-NEW_IN_FORMAT_2 = ("Peak", "Simulator")
+FORMAT_OF_KIND = {"Peak": 2, "Simulator": 2}
+"""The format that brought each class in, if that is not the first."""
+FORMAT_OF_FIELD = {"sample_time": 3}
+"""Likewise for fields. A file leaves these out while they are empty."""
 NAMES = {kind: name for name, (kind, _) in KINDS.items()}
 
 
 def fields_of(value: Any) -> dict[str, Any]:
     """What a file keeps of `value`, by the file's names."""
     attributes = KINDS[NAMES[type(value)]][1]
-    return {field: getattr(value, attribute) for field, attribute in attributes.items()}
+    fields = {field: getattr(value, attribute) for field, attribute in attributes.items()}
+    return {field: each for field, each in fields.items() if field not in FORMAT_OF_FIELD or each}

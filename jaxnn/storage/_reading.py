@@ -20,7 +20,7 @@ from jaxnn.networks._simulator import Simulator, steered
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network, parameter_shapes
 from jaxnn.networks.wiring import Rescale
-from jaxnn.storage._kinds import KINDS
+from jaxnn.storage._kinds import FORMAT_OF_FIELD, KINDS
 from jaxnn.storage._labels import label_kinds
 
 MAX_BLOCKS = 10_000
@@ -42,6 +42,7 @@ _TYPES: dict[str, Any] = {
     "usual": tuple,
     "past_length": int,
     "primed": bool,
+    "sample_time": str,
 }
 
 
@@ -87,7 +88,7 @@ class Reader:
     def _object(self, name: str, fields: dict[str, Any], depth: int) -> Any:
         kind, attributes = KINDS[name]
         _within(depth, MAX_DEPTH, "levels of blocks within blocks")
-        if fields.keys() != attributes.keys():
+        if not attributes.keys() - FORMAT_OF_FIELD.keys() <= fields.keys() <= attributes.keys():
             raise ValueError(f"{name} has the fields {list(fields)}, not {list(attributes)}.")
         states_before = self._states
         values = {field: self._read(each, depth + 1) for field, each in fields.items()}

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxnn.networks.network import Network
-from jaxnn.storage._kinds import NAMES, NEW_IN_FORMAT_2, fields_of
+from jaxnn.storage._kinds import FORMAT_OF_FIELD, FORMAT_OF_KIND, NAMES, fields_of
 from jaxnn.storage._labels import label_kinds
 from jaxnn.transfer import Transfer
 
@@ -34,12 +34,12 @@ class Writer:
             return {"transfer": [value.name, *value.constants]}
         if type(value) not in NAMES:
             raise TypeError(f"A file cannot hold {value!r}. Use text, numbers or tuples of them.")
-        if NAMES[type(value)] in NEW_IN_FORMAT_2:
-            self.version = 2
+        self.version = max(self.version, FORMAT_OF_KIND.get(NAMES[type(value)], 1))
         fields = {field: self._field(field, each) for field, each in fields_of(value).items()}
         return {"object": [NAMES[type(value)], fields]}
 
     def _field(self, field: str, value: Any) -> Any:
+        self.version = max(self.version, FORMAT_OF_FIELD.get(field, 1))
         if field == "params":
             return self.write(tuple(jax.tree.leaves(value)))  # The network knows their tree.
         if field in ("output_names", "names", "categories") and value is not None:
@@ -55,7 +55,7 @@ class Writer:
             return [self._label(part) for part in label]
         for name, kind in label_kinds().items():
             if type(label) is kind.type:
-                self.version = 2
+                self.version = max(self.version, 2)
                 return {"label": [name, *self._label(kind.parts(label))]}
         return str(label)  # Its class is the caller's code.
 

@@ -14,7 +14,7 @@ from jaxnn.storage._kinds import NAMES
 from jaxnn.storage._reading import Reader
 from jaxnn.storage._writing import Writer, code_name, own_parts
 
-FORMAT, NEWEST_VERSION = "jaxnn model", 2
+FORMAT, NEWEST_VERSION = "jaxnn model", 3
 MAX_INFLATION = 10  # `save` does not compress, but another tool may have.
 _WHAT = "a model saved by jaxnn"
 
