@@ -1,6 +1,8 @@
 """Checks of the caller's arguments. Each error names the argument, the place and the cure."""
 
+import inspect
 import math
+import warnings
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -19,6 +21,14 @@ def choose(what: str, name: Any, choices: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in choices:
         raise ValueError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
     return choices[name]
+
+
+def warn_caller(message: str) -> None:
+    """Warn at the line from which jaxnn was called, however deep within it this is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "jaxnn":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:

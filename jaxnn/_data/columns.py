@@ -1,34 +1,42 @@
-"""The columns of a table: what they are called, and how they and labels become numbers."""
+"""The columns of a table: what they are called, and how they become numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from jaxnn import _pandas as pd
-from jaxnn._checks import finite_array
-from jaxnn._data.tables import as_pandas, match_columns
+from jaxnn._checks import finite_array, warn_caller
+from jaxnn._data.categories import find_level, level_of_each, plain
+from jaxnn._data.cells import Column, as_numbers, first_of, is_missing, kind_of, title
+from jaxnn._data.dates import DATE_INPUTS, as_dates, clock_seconds, date_inputs, zone_of
+from jaxnn._data.frames import as_table
+from jaxnn._data.tables import match_columns
 
-MAX_TEXT_CATEGORIES = 100
 MAX_CATEGORIES = 2000
-_DATE = r"\s*(?:\d{4}-\d\d(?:-\d\d)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4})(?:[T ]\d\d?:.*)?\s*"
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that a model takes.
+    """The columns that a model takes. The later attributes know them by their positions.
 
     Attributes:
-        categories: For each column, None if it is numeric, and otherwise its values. Each of
-            those gets a network input that is 1 for it and 0 for the others.
+        categories: For each column, its levels, or None if it has none. Each level gets an input
+            that is 1 for it and 0 for the others.
         names: The names by which a data frame's columns are matched; None to go by position.
+        gaps: The columns that may have missing cells. All their inputs are NaN there.
+        empty: Those of them that are never read, because training saw no value in them.
+        dates: (column, time zone) for each column of dates.
+        spellings: (column, spelling, level) for each other way in which training saw a level.
     """
 
     categories: tuple[tuple[Any, ...] | None, ...]
     names: tuple[Any, ...] | None = None
+    gaps: tuple[int, ...] = ()
+    empty: tuple[int, ...] = ()
+    dates: tuple[tuple[int, str | None], ...] = ()
+    spellings: tuple[tuple[int, Any, Any], ...] = ()
 
     @classmethod
     def numeric(cls, count: int) -> "Columns":
@@ -36,40 +44,121 @@ class Columns:
         return cls((None,) * count)
 
     @classmethod
-    def of(cls, name: str, table: Any) -> "Columns":
-        """The columns of training data. A 1-D array is a single column."""
-        table = _as_table(name, table)
+    def of(
+        cls, name: str, table: Any, counted: np.ndarray | None = None, fold_case: bool = False
+    ) -> "Columns":
+        """The columns of training data. A 1-D array is a single column.
+
+        Args:
+            name: What errors call the table.
+            table: The table.
+            counted: Which rows will be trained on, if missing cells are allowed at all.
+            fold_case: A rare spelling joins the level from which it differs only by case.
+        """
+        table = as_table(name, table)
         if isinstance(table, np.ndarray):
-            return cls.numeric(table.shape[1] if table.ndim > 1 else 1)
-        categories = tuple(_categories(name, column) for _, column in table.items())
-        return cls(
-            categories, None if table.attrs.get("unnamed") else tuple(table.columns.tolist())
+            missing = np.isnan(finite_array(name, table, counted is not None))
+            missing = missing.reshape(len(table), -1)
+        else:
+            missing = np.column_stack([is_missing(column) for _, column in table.items()])
+        seen = ~missing if counted is None else ~missing & counted[:, None]
+        gaps, empty = (
+            () if counted is None else tuple(np.flatnonzero(each).tolist())
+            for each in (missing.any(axis=0) | ~seen.any(axis=0), ~seen.any(axis=0))
         )
+        categories: list[tuple[Any, ...] | None] = [None] * missing.shape[1]
+        if isinstance(table, np.ndarray):
+            return cls(tuple(categories), None, gaps, empty)
+
+        dates, spellings = [], []
+        for index, (_, column) in enumerate(table.items()):
+            kind = kind_of(name, column) if seen[:, index].any() else None
+            if kind == "date":
+                dates.append((index, zone_of(as_dates(name, column))))
+            elif kind == "category":
+                levels = level_of_each(column[seen[:, index]], fold_case)
+                categories[index] = _sorted_levels(title(name, column), set(levels.values()))
+                others = sorted((pair for pair in levels.items() if pair[0] != pair[1]), key=str)
+                spellings += [(index, *pair) for pair in others]
+        names = None if table.attrs.get("unnamed") else tuple(table.columns.tolist())
+        return cls(tuple(categories), names, gaps, empty, tuple(dates), tuple(spellings))
 
     @property
     def labels(self) -> list[str]:
         """A name for each column."""
         return [str(name) for name in self.names or (f"x{i}" for i in range(len(self.categories)))]
 
+    def listed(self, columns: Iterable[int], most: int = 3) -> str:
+        """The names of these columns, for a sentence."""
+        labels = self.labels
+        names = [repr(labels[column]) for column in dict.fromkeys(columns)]
+        return ", ".join(names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
+
+    @property
+    def all_numbers(self) -> bool:
+        """Whether each column is one input, as it stands."""
+        return not any(self.categories) and not self.dates
+
     @property
     def sources(self) -> np.ndarray:
-        """For each network input, the column that it comes from."""
-        counts = [1 if values is None else len(values) for values in self.categories]
+        """For each input, the column that it comes from."""
+        counts = np.array([len(levels or [None]) for levels in self.categories], int)
+        counts[[column for column, _ in self.dates]] = DATE_INPUTS
         return np.repeat(np.arange(len(counts)), counts)
 
-    def encode(self, name: str, table: Any) -> np.ndarray:
-        """The table as float64 network inputs: (rows, inputs), or (inputs,) for one bare row."""
-        count = len(self.categories)
-        if not count:
+    @property
+    def amounts(self) -> np.ndarray:
+        """Which inputs have a unit of their own: numbers and times, but no levels or phases."""
+        sources = self.sources
+        categorical = np.array([levels is not None for levels in self.categories], bool)
+        return ~categorical[sources] & (np.diff(sources, prepend=-1) > 0)
+
+    def known_spellings(self, column: int) -> dict[Any, Any]:
+        """The level for each value that training saw in a categorical column."""
+        others = {spelling: level for index, spelling, level in self.spellings if index == column}
+        return {level: level for level in self.categories[column] or ()} | others
+
+    def encode(self, name: str, table: Any, average: Any = 0.0) -> np.ndarray:
+        """The table as float64 inputs: (rows, inputs), or (inputs,) for one bare row.
+
+        An unseen category gets a warning, and its part of the `average` row of inputs.
+        """
+        remarks: list[str] = []
+        inputs = self.read(name, table, average, remarks)
+        for remark in remarks:
+            warn_caller(remark)
+        return inputs
+
+    def read(self, name: str, table: Any, average: Any, remarks: list[str]) -> np.ndarray:
+        """`encode`, with the warnings added to `remarks`."""
+        if not self.categories:
             if np.ndim(table) != 2 or np.size(table) or not len(table):
                 raise ValueError(f"This model has no inputs. Pass np.empty((ticks, 0)) as {name}.")
             return np.empty((len(table), 0))
-        table = _as_table(name, table, row_length=count)
-        if not isinstance(table, np.ndarray) and not table.attrs.get("unnamed"):
+        table = self._matched(name, table)
+        if isinstance(table, np.ndarray) and self.all_numbers:
+            values = finite_array(name, table, bool(self.gaps)).astype(np.float64, copy=False)
+            if not self.gaps or not np.delete(np.isnan(values), self.gaps, axis=-1).any():
+                return values
+        frame = pd.DataFrame(np.atleast_2d(table)) if isinstance(table, np.ndarray) else table
+        sources = self.sources
+        inputs = np.tile(np.broadcast_to(np.asarray(average, float), len(sources)), (len(frame), 1))
+        for index, (_, column) in enumerate(frame.items()):
+            first, end = np.searchsorted(sources, [index, index + 1])
+            remarks += self._fill(inputs[:, first:end], name, index, column)
+        return inputs
+
+    def _matched(self, name: str, table: Any) -> Any:
+        """An array or a frame of these columns, in their order."""
+        count = len(self.categories)
+        table = as_table(name, table, row_length=count)
+        if not isinstance(table, np.ndarray) and not table.attrs.get("unnamed") and self.names:
             # A file keeps a name such as an enum as its text.
-            found = {_category(column): column for column in table.columns.tolist()}
-            names = [found.get(each, each) for each in self.names or ()]
-            table = match_columns(name, table, names or None)
+            found = {plain(column): column for column in table.columns.tolist()}
+            names = [found.get(each, each) for each in self.names]
+            if absent := [names[index] for index in self.empty if names[index] not in table]:
+                table = table.reindex(columns=[*table.columns, *absent])
+            table = match_columns(name, table, names)
         if table.ndim == 1 and count == 1:
             table = table[:, None]
         if table.shape[-1] != count:
@@ -77,175 +166,56 @@ class Columns:
                 f"{name} has shape {table.shape}, but the model takes rows of {count} columns"
                 + (f": {', '.join(self.labels)}." if self.names else ".")
             )
-        if isinstance(table, np.ndarray) and not any(self.categories):
-            return finite_array(name, table).astype(np.float64, copy=False)
-        frame = pd.DataFrame(np.atleast_2d(table)) if isinstance(table, np.ndarray) else table
-        pairs = zip(frame.items(), self.categories, strict=True)
-        return np.hstack([_encode(name, column, values) for (_, column), values in pairs])
+        return table
+
+    def _fill(self, inputs: np.ndarray, name: str, index: int, column: Column) -> Iterator[str]:
+        """Write one column's `inputs`, and yield what the caller should know of them."""
+        missing, zones = is_missing(column) | (index in self.empty), dict(self.dates)
+        if missing.any() and index not in self.gaps:
+            raise ValueError(
+                f"{first_of(name, column, missing)}, a missing value. Drop such rows or fill them "
+                "in. Only a model that was fitted with gaps in a column takes them there."
+            )
+        if missing.all():
+            pass
+        elif index in zones:
+            inputs[:] = date_inputs(clock_seconds(as_dates(name, column), zones[index]))
+        elif levels := self.categories[index]:
+            yield from _one_hot(inputs, name, column, levels, self.known_spellings(index))
+        else:
+            inputs[:, 0] = as_numbers(name, column)
+        inputs[missing] = np.nan
 
 
-def _as_table(name: str, table: Any, row_length: int | None = None) -> Any:
-    """A numeric array if that is what it is, and otherwise a pandas frame."""
-    table = as_pandas(table)
-    if not isinstance(table, Mapping) and not hasattr(table, "iloc"):
-        if (
-            hasattr(table, "toarray")
-            or np.asarray(table, object if _mixed(table) else None).size == 0
-        ):
-            finite_array(name, table)
-        if not _mixed(table):
-            return _checked_rank(name, table if np.ma.is_masked(table) else np.asarray(table))
-    if isinstance(table, pd.Series):
-        is_row = row_length is not None and row_length > 1
-        frame = table.to_frame().T.infer_objects() if is_row else table.to_frame()
-        frame.attrs = {
-            "unnamed": isinstance(table.index, pd.RangeIndex) if is_row else table.name is None
-        }
-    elif isinstance(table, pd.DataFrame):
-        frame = table
-    elif isinstance(table, list) and isinstance(table[0], Mapping):
-        frame = pd.DataFrame(table)
-    elif isinstance(table, Mapping):
-        frame = pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
-    else:
-        cells = _checked_rank(name, np.asarray(table, object))
-        frame = pd.DataFrame(cells[None] if cells.shape == (row_length,) else cells).infer_objects()
-        frame.attrs = {"unnamed": True}
-    if frame.empty:
-        raise ValueError(f"{name} is empty: its shape is {frame.shape}. Pass at least one row.")
-    if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()][0]
-        raise ValueError(f"{name} has two columns named {twice!r}. Rename or drop one.")
-    return frame
-
-
-def _mixed(table: Any) -> bool:
-    try:
-        return np.asarray(table).dtype.kind not in "biuf"
-    except ValueError as error:
-        raise ValueError("The rows differ in length. Make them all alike.") from error
-
-
-def _checked_rank(name: str, values: np.ndarray) -> np.ndarray:
-    if values.ndim not in (1, 2):
-        raise ValueError(f"{name} has shape {values.shape}. Pass a table, (rows, columns).")
-    return values
-
-
-def _title(name: str, column: "pd.Series[Any]") -> str:
-    label = repr(column.name) if isinstance(column.name, str) else column.name
-    return f"Column {label} of {name}"
-
-
-def _refuse(name: str, column: "pd.Series[Any]", rows: Any, problem: str) -> ValueError:
-    row = int(np.argmax(np.asarray(rows)))
-    value, label = column.iloc[[row]].tolist()[0], column.index[row]
-    index = "" if label == row else f" (index {label})"
-    return ValueError(f"{_title(name, column)} holds {value!r} at row {row}{index}{problem}")
-
-
-def _refuse_gaps(name: str, column: "pd.Series[Any]") -> None:
-    missing = column.isna()
-    if column.dtype.kind == "O":
-        missing |= column.astype(str).str.strip().isin(["", "?"])
-    if missing.any():
-        raise _refuse(name, column, missing, ", a missing value. Drop such rows or fill them in.")
-
-
-def _is_number(column: "pd.Series[Any]") -> np.ndarray:
-    if column.dtype.kind in "biuf":
-        return np.ones(len(column), bool)
-    return np.array([isinstance(value, Real | Decimal | np.bool_) for value in column])
-
-
-def _categories(name: str, column: "pd.Series[Any]") -> tuple[Any, ...] | None:
-    _refuse_gaps(name, column)
-    declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if not declared and _is_number(column).all():
-        return None
-    if not declared:
-        _refuse_other_text(name, column)
-    values = sorted(map(_category, column.unique().tolist()), key=str)
-    if len(values) > MAX_CATEGORIES:
+def _sorted_levels(what: str, levels: set[Any]) -> tuple[Any, ...]:
+    if len(levels) > MAX_CATEGORIES:
         raise ValueError(
-            f"{_title(name, column)} has {len(values):,} categories, and the limit is "
-            f"{MAX_CATEGORIES:,}. Merge the rare ones, or drop it."
+            f"{what} has {len(levels):,} categories, and the limit is {MAX_CATEGORIES:,}. Merge "
+            "the rare ones, or drop it."
         )
-    return tuple(values)
+    return tuple(sorted(levels, key=str))
 
 
-def _category(value: Any) -> Any:
-    """Categories such as intervals are known by their text, which can be saved."""
-    return value if isinstance(value, str | int | float) else str(value)
-
-
-def _refuse_other_text(name: str, column: "pd.Series[Any]") -> None:
-    """Text is a category only if it is not a number, a date or free text."""
-    declare = "If its values are categories, declare that with .astype('category')."
-    text = column.astype(str)
-    dates = text.str.fullmatch(_DATE)
-    if column.dtype.kind in "mM" or dates.mean() > 0.5:
-        cure = ", a date or a duration. Turn it into numbers, such as seconds since a start."
-        raise _refuse(name, column, dates, cure)
-    if column.dtype.kind == "c":
-        raise _refuse(name, column, [True], ". Split it into its real and imaginary parts.")
-    numbers = pd.to_numeric(text.str.replace(r"[,\s%$€£]", "", regex=True), errors="coerce").notna()
-    if numbers.mean() > 0.5:
-        where = ~_is_number(column) if numbers.all() else ~numbers
-        cure = f", but is mostly numbers held as text. Convert it with pd.to_numeric. {declare}"
-        raise _refuse(name, column, where, cure)
-    if (distinct := text.nunique()) > min(MAX_TEXT_CATEGORIES, max(2, len(text) / 2)):
-        cure = f", one of {distinct:,} different values, so it is free text. Drop it. {declare}"
-        raise _refuse(name, column, [True], cure)
-
-
-def _encode(name: str, column: "pd.Series[Any]", categories: tuple[Any, ...] | None) -> np.ndarray:
-    _refuse_gaps(name, column)
-    if categories is not None:
-        codes, found = column.factorize()
-        known = {value: index for index, value in enumerate(categories)}
-        codes = np.array([known.get(_category(value), -1) for value in found.tolist()])[codes]
-        if (codes < 0).any():
-            cure = f", which training never saw. It knows {list(categories)}."
-            raise _refuse(name, column, codes < 0, cure)
-        return (codes[:, None] == np.arange(len(categories))).astype(np.float64)
-    if not (numeric := _is_number(column)).all():
-        raise _refuse(name, column, ~numeric, ", where a number belongs. Use pd.to_numeric.")
-    values = column.to_numpy(np.float64)
-    if not np.isfinite(values).all():
-        raise _refuse(name, column, ~np.isfinite(values), ". Drop such rows or fill them in.")
-    return values[:, None]
-
-
-def encode_labels(name: str, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes of the labels `y`, and each row's place among them."""
-    labels = np.asarray(y := as_pandas(y))
-    if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
-        labels = np.asarray(y, object)  # NumPy would turn a NaN among strings into "nan".
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1 or not labels.size:
-        raise ValueError(
-            f"{name} has shape {labels.shape}. Give one label for each row; for one-hot rows, "
-            f"{name}.argmax(axis=1)."
+def _one_hot(
+    inputs: np.ndarray, name: str, column: Column, levels: tuple[Any, ...], known: dict[Any, Any]
+) -> Iterator[str]:
+    """Write the rows whose level is known, and yield a remark on any value that is new."""
+    codes, values = column.where(~is_missing(column)).factorize()
+    found = [find_level(plain(value), known) for value in values.tolist()]
+    place = {level: index for index, level in enumerate(levels)}
+    # A missing cell has the code -1, and so takes the last entry.
+    places = np.array([*(place.get(level, -1) for level, _ in found), -1])[codes]
+    rows = np.flatnonzero(places >= 0)
+    inputs[rows] = 0
+    inputs[rows, places[rows]] = 1
+    for code in np.flatnonzero([folded for _, folded in found]):
+        yield f"{first_of(name, column, codes == code)}, which is read as {found[code][0]!r}."
+    if (unseen := (places < 0) & (codes >= 0)).any():
+        new = values[np.unique(codes[unseen])].tolist()
+        others = f", nor {', '.join(map(repr, new[1:6]))}{', ...' * (len(new) > 6)}" * (
+            len(new) > 1
         )
-    bad = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
-    if bad.any():
-        raise ValueError(f"{name} has no label at row {np.argmax(bad)}. Drop such rows.")
-    if labels.dtype.kind == "f" and (fractional := labels != labels.round()).any():
-        raise ValueError(
-            f"{name} holds {labels[fractional][0]} at row {np.argmax(fractional)}, which is "
-            "continuous and no class label. Use regression, or pass the labels as text."
+        yield (
+            f"{first_of(name, column, unseen)}, which training never saw{others}. The average "
+            f"level stands in, in {unseen.sum():,} of {len(column):,} rows."
         )
-    try:
-        classes, codes = np.unique(labels, return_inverse=True)
-    except TypeError as error:
-        raise ValueError(
-            f"{name} mixes text and numbers, or holds other labels that cannot be sorted. Make "
-            "the labels one type, such as text."
-        ) from error
-    if len(classes) < 2:
-        raise ValueError(f"{name} holds only one class, {classes[0]}. At least two are needed.")
-    if classes.dtype.kind in "mM" and isinstance(classes[0].item(), int):
-        classes = pd.Index(classes).to_numpy(object)  # NumPy turns nanoseconds into bare numbers.
-    return classes, codes

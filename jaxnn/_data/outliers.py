@@ -5,16 +5,18 @@ import numpy as np
 _TAIL = 20  # So many of the largest errors show how heavy their tail is.
 _FEWEST_ERRORS = 15
 _MOST_TOGETHER, _MOST_SHARE = 3, 0.01  # Any more are a part of the data.
-_LEAST_RATIO = 3.0
+_FEATURE_CHANCE, _FEATURE_RATIO = 0.001, 5.0  # A table has many features, and often skewed ones.
+_MOST_CODED = 0.1  # A far value in more of the rows is a level of its own.
 
 
-def standing_alone(sizes: np.ndarray, chance: float = 0.005) -> np.ndarray:
+def standing_alone(sizes: np.ndarray, chance: float = 0.005, ratio: float = 3.0) -> np.ndarray:
     """The positions of the one to three errors whose `sizes` lie far beyond all the others.
 
     In a tail that falls as a power, with sizes s₁ ≥ s₂ ≥ ..., the spacings i·log(sᵢ/sᵢ₊₁) are
     independent and exponential with one mean (Rényi 1953; Hill 1975). So the k spacings below a
     gap, with the sum S, give the chance of a gap g or wider: (1 + g/S)⁻ᵏ. The heavier the tail, the
-    wider the gap must be. For j errors to stand alone together, it must be j times as wide.
+    wider the gap must be, and it is never under `ratio`. For j errors to stand alone together,
+    it must be j times as wide.
     """
     if len(sizes) < _FEWEST_ERRORS:
         return np.zeros(0, int)
@@ -23,7 +25,32 @@ def standing_alone(sizes: np.ndarray, chance: float = 0.005) -> np.ndarray:
     gaps = -np.diff(np.log(np.maximum(sizes[order], np.finfo(float).tiny)))
     for count in range(int(np.clip(_MOST_SHARE * len(sizes), 1, _MOST_TOGETHER)), 0, -1):
         below = np.arange(1, tail + 1) @ gaps[count : count + tail]
-        needed = max(np.log(_LEAST_RATIO), below * (chance ** (-1 / tail) - 1))
+        needed = max(np.log(ratio), below * (chance ** (-1 / tail) - 1))
         if gaps[count - 1] > count * needed:
             return np.sort(order[:count])
     return np.zeros(0, int)
+
+
+def far_out(values: np.ndarray) -> tuple[np.ndarray, float, float] | None:
+    """The positions of a column's wild values, and bounds for it; None if it has none.
+
+    A code such as 9999 may occur many times, and counts once. The bounds lie twice as far from the
+    median as any ordinary value does.
+    """
+    present = values[~np.isnan(values)]
+    if len(present) < _FEWEST_ERRORS:
+        return None
+    centre = float(np.median(present))
+    sizes, counts = np.unique(np.abs(present[present != centre] - centre), return_counts=True)
+    once = np.cumsum(counts[::-1])[::-1] <= max(1, _MOST_CODED * len(present))
+    once[:-_MOST_TOGETHER] = False
+    if len(sizes) < 2 or not once.any():
+        return None
+    # A column of few values has a tail that ends abruptly.
+    tail = np.repeat(sizes, np.where(once, 1, counts))
+    tail = np.r_[np.full(max(0, len(present) - len(tail)), sizes[0]), tail]
+    wild = tail[standing_alone(tail, _FEATURE_CHANCE, _FEATURE_RATIO)]
+    if not wild.size or wild.min() < sizes[once].min():
+        return None
+    reach = 2 * float(sizes[sizes < wild.min()].max())
+    return np.flatnonzero(np.abs(values - centre) > reach), centre - reach, centre + reach

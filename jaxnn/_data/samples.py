@@ -19,7 +19,11 @@ import numpy as np
 
 from jaxnn import _pandas as pd
 from jaxnn._checks import finite_array
-from jaxnn._data.columns import Columns, encode_labels
+from jaxnn._data.cells import as_numbers, mostly_numbers
+from jaxnn._data.columns import Columns
+from jaxnn._data.dates import index_seconds
+from jaxnn._data.frames import as_table
+from jaxnn._data.labels import encode_labels
 from jaxnn._data.records import holds_records, named_records, refuse_jumps
 from jaxnn._data.tables import (
     Records,
@@ -45,6 +49,7 @@ class Samples:
         flat: Whether `y` came without an axis for the outputs.
         classes: The sorted labels, if `y` held labels.
         groups: The caller's groups, for the splitter to check.
+        times: For one table with dates in its index, each row's as seconds.
         names: What errors call `x` and `y`.
     """
 
@@ -57,6 +62,7 @@ class Samples:
     flat: bool
     classes: np.ndarray | None
     groups: Table | None
+    times: np.ndarray | None
     names: tuple[str, str]
 
     @property
@@ -82,6 +88,7 @@ def read_samples(
     records: bool = False,
     evenly_sampled: bool = False,
     gaps: bool = False,
+    repair: bool = False,
     names: tuple[str, str] = ("x", "y"),
     widen: bool = True,
 ) -> Samples:
@@ -99,6 +106,7 @@ def read_samples(
         records: The data may be several records; see `holds_records`.
         evenly_sampled: Refuse a pandas index with gaps.
         gaps: Missing values become NaN, and missing labels -1. Otherwise they are refused.
+        repair: Fold the case of rare spellings, and read the labels "" and "?" as missing.
         names: What errors call `x` and `y`.
         widen: Give float64. Otherwise narrower floats stay as they are, which spares a copy.
     """
@@ -121,18 +129,21 @@ def read_samples(
 
     inputs = targets = classes = None
     if y is not None and labels and _is_one_column(parts[y_name]):
-        classes, codes = encode_labels(y_name, _joined(y_name, parts[y_name]))
+        classes, codes = encode_labels(y_name, _joined(y_name, parts[y_name]), gaps, repair)
         targets, output_columns = _cut(codes[:, None], parts[y_name]), Columns.numeric(1)
     elif y is not None:
         if categories:
-            _refuse_labels(parts[y_name])
+            parts[y_name] = {name: _parsed(name, data) for name, data in parts[y_name].items()}
         targets, output_columns = _numeric_records(
             parts[y_name], output_columns, evenly_sampled, gaps
         )
-    if x is not None and (categories or (columns and any(columns.categories))):
-        table = _joined(x_name, parts[x_name])
-        columns = columns or Columns.of(x_name, table)
-        inputs = _cut(np.atleast_2d(columns.encode(x_name, table)), parts[x_name])
+    if x is not None and (categories or (columns and not columns.all_numbers)):
+        table, counted = _joined(x_name, parts[x_name]), None
+        if gaps and targets:
+            table, counted = as_table(x_name, table), has_target(targets[y_name], classes)
+            _require_as_many("rows", {x_name: len(table), y_name: len(counted)})
+        columns = columns or Columns.of(x_name, table, counted, repair)
+        inputs = _cut(np.atleast_2d(columns.read(x_name, table, 0.0, [])), parts[x_name])
     elif x is not None:
         inputs, columns = _numeric_records(parts[x_name], columns, evenly_sampled, gaps)
 
@@ -160,6 +171,7 @@ def read_samples(
         flat=y is not None and np.ndim(next(iter(parts[y_name].values()))) == 1,
         classes=classes,
         groups=as_pandas(groups),
+        times=next((t for t in map(index_seconds, (x, y) * categories) if t is not None), None),
         names=names,
     )
 
@@ -181,6 +193,11 @@ def numeric_rows(
     elif rows.ndim != 2:
         raise ValueError(f"{name} has shape {values.shape}. Pass (rows,) or (rows, columns).")
     return rows
+
+
+def has_target(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """Which rows of `Samples.y` are complete."""
+    return (~np.isnan(y) if classes is None else y >= 0).all(axis=1)
 
 
 def require_width(name: str, shape: tuple[int, ...], width: int, cure: str = "") -> None:
@@ -239,13 +256,23 @@ def _is_one_column(records: dict[str, Any]) -> bool:
     return len(shape) != 2 or shape[1] == 1
 
 
-def _refuse_labels(records: dict[str, Any]) -> None:
-    name, data = next(iter(records.items()))
-    if np.size(cells := np.asarray(data, object)) and isinstance(cells.flat[0], str):
-        raise ValueError(
-            f"{name} holds text, such as {cells.flat[0]!r} at row 0. If these are class labels, "
-            "pass loss='cross_entropy' to a study, or use fit_classifier."
-        )
+def _parsed(name: str, y: Any) -> Any:
+    """Targets that are numbers held as text, as numbers. One "?" in a file makes them so."""
+    table = as_table(name, y)
+    if isinstance(table, np.ndarray) or all(kind.kind != "O" for kind in table.dtypes):
+        return y
+    columns = [column for _, column in table.items()]
+    for column in columns:
+        column.attrs = {"alone": len(columns) == 1}
+        if column.dtype.kind == "O" and not mostly_numbers(column):
+            raise ValueError(
+                f"{name} holds text, such as {column.iloc[0]!r} at row 0. If these are class "
+                "labels, pass loss='cross_entropy' to a study, or use fit_classifier."
+            )
+    values = np.column_stack([as_numbers(name, column) for column in columns])
+    if names := column_names(y):
+        return pd.DataFrame(values, columns=names)
+    return values[:, 0] if np.ndim(y) == 1 else values
 
 
 def _joined(name: str, records: dict[str, Any]) -> Any:

@@ -100,7 +100,7 @@ def merge_copies(x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.n
     They come in an order that depends only on their values. Where equal inputs have different
     targets, the repeats are independent observations, and stay apart.
     """
-    order = np.argsort(_as_bytes(np.column_stack([x, y, weight])))
+    order = np.argsort(_as_bytes(np.column_stack([x, y, weight])), kind="stable")
     x, y = x[order], y[order]
     new_input = np.r_[True, (x[1:] != x[:-1]).any(axis=1)]
     new_target = np.r_[True, (y[1:] != y[:-1]).any(axis=1)]

@@ -41,7 +41,12 @@ def _pandas_series(column: "nw.Series[Any]") -> "pd.Series[Any]":
     import narwhals.stable.v2 as nw
 
     declared = column.dtype in (nw.Categorical, nw.Enum)
-    values = pd.Categorical(column.to_list()) if declared else column.to_numpy()
+    zone = getattr(column.dtype, "time_zone", None)
+    if zone:
+        in_utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        values: Any = pd.to_datetime(in_utc, utc=True).tz_convert(zone)
+    else:
+        values = pd.Categorical(column.to_list()) if declared else column.to_numpy()
     return pd.Series(values, name=column.name or None)
 
 

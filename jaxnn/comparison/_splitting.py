@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from jaxnn._checks import whole_number
 from jaxnn._data import splits as splitter
+from jaxnn._data.dependence import FEW_LEVELS
 from jaxnn._data.splits import TRAIN, VALIDATION, Split
 from jaxnn.comparison.dataset import Options, StudyData
 
 MAX_SPLITS = 10_000
 _FEWEST = {"rows": 10, "records": 5, "groups": 5, "ticks": 20}  # For all three parts.
-_FEW_LEVELS = 20  # A numeric column with no more values than this may be a designed grid.
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,7 +213,7 @@ def _repeats_by_nature(data: StudyData, copies: np.ndarray) -> bool:
         if ones is not None and taken is not None and not (ones & taken).any():
             taken = taken | ones
             levels[-1] += not taken.all()
-        elif len(values) <= _FEW_LEVELS:
+        elif len(values) <= FEW_LEVELS:
             taken = ones
             levels.append(len(values))
         else:

@@ -41,18 +41,23 @@ def candidates(
     inputs: int,
     outputs: int,
     *,
+    dependent: bool = False,
     net: Network | None = None,
     trainer: Trainer | None = None,
     epochs: int | None = None,
 ) -> list[Candidate]:
-    """The candidates for so much data, around whatever the caller has fixed."""
+    """The candidates for so much data, around whatever the caller has fixed.
+
+    Rows that are `dependent` count for less than their number.
+    """
     many = rows >= policy.MANY_ROWS
     shallow = mlp([inputs, policy.SHALLOW_WIDTH, outputs])
     width = policy.DEEP_WIDTHS[many]
     deep = mlp([inputs, width, width, outputs])
     width = policy.RELU_WIDTHS[many or inputs >= policy.MANY_INPUTS]
     wide = mlp([inputs, width, width, outputs], "relu")
-    linear = [mlp([inputs, outputs])] if rows < policy.LINEAR_ROWS_PER_INPUT * inputs else []
+    few = dependent or rows < policy.LINEAR_ROWS_PER_INPUT * inputs
+    linear = [mlp([inputs, outputs])] if few else []
 
     if trainer is not None and trainer.full_batch:
         return [Candidate(net or shallow, trainer, epochs or policy.SECOND_ORDER_EPOCHS)]

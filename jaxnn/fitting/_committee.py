@@ -58,7 +58,7 @@ def form_committee(trained: list[Members], folds: Folds, single: bool) -> Commit
     if not trained:
         raise FloatingPointError(f"Training diverged: {Status.DIVERGED.reason}.")
     weights, outputs = _weigh(trained, folds, single)
-    members = _mix(trained, weights / weights.sum())
+    members = mixed(trained, weights / weights.sum())
     if single:
         # Members are judged on all the rows, since one fold may be easier than another.
         _, losses = evaluate_members(members, folds.problems(members.net, [folds.rows]))
@@ -89,7 +89,7 @@ def _weigh(trained: list[Members], folds: Folds, single: bool) -> tuple[np.ndarr
     return weights, np.einsum("rc,cro->ro", np.array(unseen)[fold], outputs)
 
 
-def _mix(trained: list[Members], shares: np.ndarray) -> Members:
+def mixed(trained: list[Members], shares: np.ndarray) -> Members:
     """Member i is the weighted sum of every candidate's member i."""
     kept = np.flatnonzero(shares >= policy.LEAST_SHARE)
     trained, shares = [trained[i] for i in kept], shares[kept] / shares[kept].sum()

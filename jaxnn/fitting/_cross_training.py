@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from jaxnn.initializers.initializer import Initializer
 from jaxnn.training._draws import draw_members
 from jaxnn.training._members import Members, evaluate_members, train_members
 from jaxnn.training.loop import Job
+from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs
 from jaxnn.training.status import Status
 
@@ -28,14 +30,10 @@ def cross_train(
     held-out rows, and they could no longer tell its error. A single large fold has no such trouble.
     """
     net, trainer = candidate.net, candidate.trainer
-    training, which = folds.problems(net, folds.training)
     validation = folds.problems(net, folds.validation)
     watched = validation.variants[0] if len(folds.held_out) == 1 else None
-    jobs = PerMember(
-        [Job(each, candidate.epochs, candidate.batch_size, watched) for each in training], which
-    )
-    start = draw_members(net, training[0], initializer, key, np.arange(folds.members))
-    if len(training) == 1:
+    start, jobs = _starts_and_jobs(candidate, folds, initializer, key, watched)
+    if len(folds.training) == 1:
         for runs in train_members(start, jobs, trainer, progress=progress):
             yield _labelled(start, runs, candidate)
         return
@@ -59,6 +57,30 @@ def cross_train(
         if had_its_chance and loss > policy.WORTH_GOING_ON * last_loss and not runs.interrupted:
             return
         last_loss = loss
+
+
+def train_again(
+    candidate: Candidate,
+    chosen: Members,
+    folds: Folds,
+    initializer: Initializer,
+    key: Key,
+    progress: bool,
+) -> Members:
+    """New members, trained on these folds for as many epochs as the `chosen` ones were."""
+    candidate = replace(candidate, epochs=int(chosen.labels["epochs"].max()))
+    start, jobs = _starts_and_jobs(candidate, folds, initializer, key, None)
+    (runs,) = train_members(start, jobs, candidate.trainer, progress=progress)
+    return start.after(runs)
+
+
+def _starts_and_jobs(
+    candidate: Candidate, folds: Folds, initializer: Initializer, key: Key, watched: Problem | None
+) -> tuple[Members, PerMember[Job]]:
+    problems = [folds.problem(candidate.net, rows, folds.size) for rows in folds.training]
+    jobs = [Job(each, candidate.epochs, candidate.batch_size, watched) for each in problems]
+    start = draw_members(candidate.net, problems[0], initializer, key, np.arange(folds.members))
+    return start, PerMember(jobs, folds.fold_of_member)
 
 
 def _checkpoints(epochs: int) -> list[int]:

@@ -5,39 +5,52 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxnn._data.layout import Layout
-from jaxnn._data.samples import Samples
-from jaxnn._data.scaling import standardizer
 from jaxnn._data.splits import random_folds
 from jaxnn._engine.programs import round_up
 from jaxnn._engine.variants import PerMember
-from jaxnn._numerics import Key, default_float, numpy_generator
 from jaxnn.fitting import _policy as policy
+from jaxnn.fitting._rows import Together
 from jaxnn.losses import Loss
 from jaxnn.networks.network import Network
-from jaxnn.networks.wiring import Rescale
 from jaxnn.training.problem import Problem
 
 
 @dataclass(frozen=True)
 class Folds:
-    """Scaled rows, and those that each fold holds out. Member i belongs to fold i, in a cycle."""
+    """Scaled rows, and those that each fold holds out. Member i belongs to fold i, in a cycle.
+
+    Attributes:
+        training: The rows that each fold trains on.
+        size: The number of rows to which those are padded.
+    """
 
     x: np.ndarray
     y: np.ndarray
     weight: np.ndarray
     loss: Loss
-    scaling: Rescale
     held_out: list[np.ndarray]
     members: int
+    training: list[np.ndarray]
+    size: int
+
+    @classmethod
+    def leaving(
+        cls,
+        x: np.ndarray,
+        y: np.ndarray,
+        weight: np.ndarray,
+        loss: Loss,
+        held_out: list[np.ndarray],
+        members: int,
+    ) -> "Folds":
+        """Folds that each train on all the rows that they do not hold out."""
+        every = np.arange(len(x))
+        training = [np.delete(every, rows) for rows in held_out] or [every]
+        return cls(x, y, weight, loss, held_out, members, training, padded_size(training))
 
     @property
     def rows(self) -> np.ndarray:
         return np.arange(len(self.x))
-
-    @property
-    def training(self) -> list[np.ndarray]:
-        """The rows that each fold trains on."""
-        return [np.delete(self.rows, rows) for rows in self.held_out] or [self.rows]
 
     @property
     def validation(self) -> list[np.ndarray]:
@@ -48,30 +61,32 @@ class Folds:
     def validation_rows(self) -> np.ndarray:
         return np.concatenate(self.validation)
 
+    @property
+    def fold_of_member(self) -> np.ndarray:
+        return np.arange(self.members) % len(self.training)
+
+    def problem(self, net: Network, rows: np.ndarray, size: int) -> Problem:
+        layout = Layout.of_rows(rows).padded((size,))
+        return layout.problem(net, self.loss, self.x, self.y, self.weight, masked=True)
+
     def problems(self, net: Network, parts: list[np.ndarray]) -> PerMember[Problem]:
         """A problem for each of the `parts`, in a shape that similar tables share."""
-        layouts = (Layout.of_rows(rows).padded((padded_size(parts),)) for rows in parts)
-        data = self.x, self.y, self.weight
-        problems = [each.problem(net, self.loss, *data, masked=True) for each in layouts]
+        problems = [self.problem(net, rows, padded_size(parts)) for rows in parts]
         return PerMember(problems, np.arange(self.members) % len(parts))
 
-    def by_row(self, outputs: np.ndarray) -> np.ndarray:
-        """From the members' outputs on their validation rows, the mean for each such row."""
-        parts = self.validation
+    def by_row(self, outputs: np.ndarray, parts: list[np.ndarray] | None = None) -> np.ndarray:
+        """From the members' outputs on their `parts` or validation rows, the mean for each row."""
+        parts = parts or self.validation
         means = [outputs[i :: len(parts), : len(rows)].mean(0) for i, rows in enumerate(parts)]
         return np.concatenate(means, dtype=float)
 
 
-def deal(samples: Samples, targets: np.ndarray, loss: Loss, members: int, key: Key) -> Folds:
-    """Standardize the inputs, and choose the rows that so many members hold out."""
-    scaling = standardizer(samples.x, samples.weight)
-    x, y = (values.astype(default_float()) for values in (scaling.on_host(samples.x), targets))
-    held_out = held_out_rows(samples.y[:, 0], x.shape[1], members, numpy_generator(key))
-    return Folds(x, y, samples.weight, loss, scaling, held_out, members)
-
-
 def held_out_rows(
-    strata: np.ndarray, inputs: int, members: int, random: np.random.Generator
+    strata: np.ndarray,
+    inputs: int,
+    members: int,
+    random: np.random.Generator,
+    together: Together | None = None,
 ) -> list[np.ndarray]:
     """The rows of each fold. Large data gets one that all members share, and tiny data none."""
     rows = len(strata)
@@ -82,8 +97,15 @@ def held_out_rows(
     else:
         count = int(np.clip(members, policy.FEWEST_FOLDS, policy.MOST_FOLDS))
         used = min(count, members)
-    fold = random_folds(strata, count, random)
-    return [np.flatnonzero(fold == i) for i in range(used)]
+    if together is None:
+        fold = random_folds(strata, count, random)
+    elif together.in_time:
+        fold = np.searchsorted(np.sort(together.keys), together.keys) * count // rows
+        # A lone fold lies in the middle, since the latest rows tell most about those to come.
+        fold = (fold + count // 2) % count
+    else:
+        fold = random_folds(strata, count, random, together.keys)
+    return [np.flatnonzero(fold == i) for i in np.unique(fold)[:used]]
 
 
 def padded_size(parts: list[np.ndarray]) -> int:

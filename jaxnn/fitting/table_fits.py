@@ -1,32 +1,27 @@
 """`fit_regressor` and `fit_classifier`: read the table, train the candidates, and join them."""
 
-import dataclasses
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
-from jaxnn._checks import whole_number
 from jaxnn._data import Table
 from jaxnn._data.samples import Samples, read_samples
-from jaxnn._data.scaling import standardizer
-from jaxnn._data.splits import merge_copies
 from jaxnn._numerics import Key
 from jaxnn._progress import until_ctrl_c
 from jaxnn.fitting import _policy as policy
-from jaxnn.fitting._candidates import candidates
-from jaxnn.fitting._committee import Committee, form_committee
-from jaxnn.fitting._cross_training import cross_train
-from jaxnn.fitting._folds import deal, padded_size
+from jaxnn.fitting._calibration import calibrate
+from jaxnn.fitting._fit import Choices, Fit, Setup
+from jaxnn.fitting._rows import Rows
+from jaxnn.fitting._second_validation import by_honest_folds, looking_ahead
 from jaxnn.fitting._summary import summary
-from jaxnn.initializers._lookup import InitializerLike, as_initializer
-from jaxnn.losses import Loss, cross_entropy, mse
-from jaxnn.models._intervals import ErrorSample
+from jaxnn.fitting._wild_targets import without_wild_targets
+from jaxnn.initializers._lookup import InitializerLike
 from jaxnn.models.model import Classifier, Regressor
-from jaxnn.networks.network import Network, check_network
+from jaxnn.networks.network import Network
 from jaxnn.networks.wiring import Rescale
-from jaxnn.trainers.gradient import TrainerLike, as_trainer
-from jaxnn.training._logits import on_logits
-from jaxnn.transfer import purelin
+from jaxnn.trainers.gradient import TrainerLike
 
 
 def fit_regressor(
@@ -34,6 +29,9 @@ def fit_regressor(
     y: Table,
     *,
     sample_weight: Table | None = None,
+    groups: Table | None = None,
+    split_by: Literal["time", "random"] | None = None,
+    repair: bool = True,
     members: int | None = None,
     net: Network | None = None,
     initializer: InitializerLike = None,
@@ -55,9 +53,15 @@ def fit_regressor(
 
     Args:
         x: A pandas, polars or Arrow frame, an array or nested lists, (rows, columns). Text
-            columns with a few repeated values are categories.
-        y: The targets, (rows,) or (rows, outputs).
+            columns with a few repeated values are categories, and cells may be missing.
+        y: The targets, (rows,) or (rows, outputs). Rows without one are left out.
         sample_weight: How much each row counts.
+        groups: A label for each row, such as its batch or patient. Validation holds out whole
+            groups, and so tells the error for new ones.
+        split_by: "time" validates on later rows, and "random" on single ones. By default it is
+            "random", unless the rows show signs of belonging together and that matters.
+        repair: Bound features that lie far out, set wild targets aside, and read a rare "MALE" as
+            "male". With False, every cell that is present counts as it stands.
         members: How many members to average: 10 by default, and 4 on large data. With 1, the model
             is one plain network, the best of several starts.
         net: Train only this network. It sees standardized inputs and targets.
@@ -73,28 +77,21 @@ def fit_regressor(
         >>> print(model.predict([2.5, 5]).round(1))
         [105. 110.]
     """
-    samples = _distinct_rows(read_samples(x, y, sample_weight, categories=True))
-    scaling = standardizer(samples.y, samples.weight)
-    back = scaling.inverse()
-    choices = _Choices(members, net, initializer, trainer, epochs)
-    committee = _fit(samples, scaling.on_host(samples.y), mse, choices, key, progress)
-    errors, score = None, ""
-    if committee.folds.held_out:
-        rows = committee.folds.validation_rows
-        misses, weight = back.on_host(committee.outputs) - samples.y[rows], samples.weight[rows]
-        variance = committee.disagreement() * np.square(back.gain)
-        errors = ErrorSample.of(misses, weight, variance, committee.unaveraged)
-        sizes = np.sqrt(np.average(misses**2, axis=0, weights=weight))
-        score = f"RMSE {', '.join(f'{size:.4g}' for size in sizes)}"
+    samples = read_samples(x, y, sample_weight, groups, categories=True, gaps=True, repair=repair)
+    choices = Choices(split_by, repair, members, net, initializer, trainer, epochs, key, progress)
+    fit = _fit(samples, choices)
+    errors, spread = calibrate(fit)
     return Regressor(
-        *committee.network(),
-        input_scaling=committee.folds.scaling,
-        output_scaling=back,
+        *fit.committee.network(),
+        input_scaling=fit.inputs.scaling,
+        repair=fit.inputs.repair,
+        output_scaling=fit.setup.to_units,
         columns=samples.columns,
         output_names=samples.output_columns.names,
-        summary=summary(samples, committee, score),
+        summary=summary(fit),
         flat=samples.flat,
         errors=errors,
+        spread=spread,
     )
 
 
@@ -103,6 +100,9 @@ def fit_classifier(
     y: Table,
     *,
     sample_weight: Table | None = None,
+    groups: Table | None = None,
+    split_by: Literal["time", "random"] | None = None,
+    repair: bool = True,
     members: int | None = None,
     net: Network | None = None,
     initializer: InitializerLike = None,
@@ -123,7 +123,9 @@ def fit_classifier(
         >>> print(model.predict([1, 9]))
         ['cold' 'hot']
     """
-    samples = read_samples(x, y, sample_weight, categories=True, labels=True)
+    samples = read_samples(
+        x, y, sample_weight, groups, categories=True, labels=True, gaps=True, repair=repair
+    )
     if (classes := samples.classes) is None:
         raise ValueError(
             f"y has shape {samples.y.shape}. Give one label for each row; for one-hot rows, "
@@ -134,84 +136,36 @@ def fit_classifier(
             f"y holds {len(classes):,} different labels, and the limit is {policy.MAX_CLASSES:,}. "
             "If they are quantities, use fit_regressor."
         )
-    samples = _distinct_rows(samples)
-    choices = _Choices(members, net, initializer, trainer, epochs)
-    committee = _fit(
-        samples, samples.y == np.arange(len(classes)), cross_entropy, choices, key, progress
-    )
-    score = ""
-    if committee.folds.held_out:
-        rows = committee.folds.validation_rows
-        right = committee.outputs.argmax(axis=1) == samples.y[rows, 0]
-        score = f"accuracy {np.average(right, weights=samples.weight[rows]):.1%}"
+    choices = Choices(split_by, repair, members, net, initializer, trainer, epochs, key, progress)
+    fit = _fit(samples, choices)
     return Classifier(
-        *committee.network(),
-        input_scaling=committee.folds.scaling,
-        output_scaling=Rescale(np.zeros(len(classes)), committee.weights.sum()),
+        *fit.committee.network(),
+        input_scaling=fit.inputs.scaling,
+        repair=fit.inputs.repair,
+        output_scaling=Rescale(np.zeros(len(classes)), fit.committee.weights.sum()),
         columns=samples.columns,
         output_names=tuple(classes.tolist()),
-        summary=summary(samples, committee, score),
+        summary=summary(fit),
     )
 
 
-class _Choices(NamedTuple):
-    """What the caller has fixed. The rest is None, and the policy decides it."""
-
-    members: int | None
-    net: Network | None
-    initializer: InitializerLike
-    trainer: TrainerLike
-    epochs: int | None
-
-
-def _distinct_rows(samples: Samples) -> Samples:
-    """The rows that count, with copies merged, in an order that does not depend on the caller's."""
-    if not samples.x.size:
-        raise ValueError("x is None. Pass a table, (rows, columns).")
-    if (rows := np.flatnonzero(samples.weight)).size < 2:
-        raise ValueError(
-            f"Fitting needs two rows with a sample weight above zero, got {rows.size} sample."
-        )
-    kept, weight = merge_copies(samples.x[rows], samples.y[rows], samples.weight[rows])
-    rows = rows[kept]
-    return dataclasses.replace(samples, x=samples.x[rows], y=samples.y[rows], weight=weight)
+def _fit(samples: Samples, choices: Choices) -> Fit:
+    """Ctrl-C leaves the last whole fit, or what the first one has trained."""
+    setup = Setup.of(Rows.of(samples, choices.split_by), choices)
+    checkpoints = until_ctrl_c(itertools.chain(setup.train(), [None]), "Fitting", stacklevel=4)
+    fit = Fit.of(setup, [members for members in checkpoints if members is not None])
+    finished = checkpoints[-1] is None
+    return until_ctrl_c(_improved(fit), "Fitting", stacklevel=4)[-1] if finished else fit
 
 
-def _fit(
-    samples: Samples, targets: np.ndarray, loss: Loss, choices: _Choices, key: Key, progress: bool
-) -> Committee:
-    members, net, initializer, trainer, epochs = choices
-    single = members is not None and whole_number("members", members) == 1
-    usual = policy.MEMBERS if samples.x.size < policy.FEWER_MEMBERS_CELLS else policy.FEWER_MEMBERS
-    folds = deal(samples, targets, loss, members if members and not single else usual, key)
-    inputs, outputs = samples.x.shape[1], targets.shape[1]
-    plan = candidates(
-        padded_size(folds.training),
-        inputs,
-        outputs,
-        net=None if net is None else _checked_network(net, inputs, outputs, loss),
-        trainer=None if trainer is None else as_trainer(trainer),
-        epochs=None if epochs is None else whole_number("epochs", epochs),
-    )
-    rule = as_initializer(initializer)
-    checkpoints = (best for each in plan for best in cross_train(each, folds, rule, key, progress))
-    latest = {best.net: best for best in until_ctrl_c(checkpoints, "Fitting", stacklevel=4)}
-    return form_committee(list(latest.values()), folds, single)
-
-
-def _checked_network(net: Network, inputs: int, outputs: int, loss: Loss) -> Network:
-    net, _ = on_logits(check_network("net", net), loss)
-    if net.is_dynamic:
-        raise ValueError("net has a state, and a table has no time. Use fit_dynamics.")
-    if (net.in_size, net.out_size) != (inputs, outputs):
-        raise ValueError(
-            f"net is {net.outline()[0]}, but the data needs {inputs} inputs (one for each numeric "
-            f"column and each category) and {outputs} outputs (one for each "
-            f"{'class' if loss.classifies else 'target'})."
-        )
-    last = list(net.primitives())[-1]
-    if not loss.classifies and getattr(last, "transfer", purelin) != purelin:
-        raise ValueError(
-            f"net ends in {last.outline()[0]}, but standardized targets need a linear output."
-        )
-    return net
+def _improved(fit: Fit) -> Iterator[Fit]:
+    """`fit`, and what each further look at its errors makes of it."""
+    choices = fit.setup.choices
+    yield fit
+    if choices.repair:
+        yield (fit := without_wild_targets(fit))
+    if choices.split_by is None and fit.setup.rows.together is None:
+        yield (fit := by_honest_folds(fit))
+    rows = fit.setup.rows
+    if fit.held_out and rows.together and rows.together.in_time:
+        yield looking_ahead(fit, rows.together.keys[rows.places])

@@ -32,7 +32,6 @@ class ErrorSample:
     def of(
         cls,
         errors: np.ndarray,
-        weight: np.ndarray | None = None,
         variance: np.ndarray | float = 0.0,
         unaveraged: float = 0.0,
     ) -> "ErrorSample":
@@ -41,15 +40,15 @@ class ErrorSample:
         `variance` is that of an ensemble's members at each row, and `unaveraged` the share of it
         that is in the errors: 1 if they are single members', and 0 if they are the ensemble's.
         """
-        square = np.average(errors**2, axis=0, weights=weight)
-        disagreement = np.average(np.broadcast_to(variance, errors.shape), axis=0, weights=weight)
+        square = np.mean(errors**2, axis=0)
+        disagreement = np.broadcast_to(variance, errors.shape).mean(axis=0)
         # A mean errs less than its members, by their variance (Krogh and Vedelsby 1995).
         usual = np.maximum(square - unaveraged * disagreement, square / 4)
         scores = np.abs(errors) * np.sqrt(usual / np.where(square > 0, square, 1))
         scores /= _widening(variance, usual)
         count = min(len(errors), _MOST_KEPT)
         levels = (np.arange(count) + 0.5) / count
-        sizes = np.quantile(scores, levels, axis=0, method="inverted_cdf", weights=weight)
+        sizes = np.quantile(scores, levels, axis=0, method="inverted_cdf")
         return cls(tuple(map(tuple, sizes.tolist())), tuple(usual.tolist()))
 
     def half_width(self, level: float, variance: np.ndarray | float = 0.0) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The table behind `Model.sensitivities`."""
 
 import functools
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -13,31 +13,36 @@ from jaxnn._engine.programs import jit_per_network, map_rows
 from jaxnn._numerics import Params
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network
+from jaxnn.networks.repair import Repair
 
 _MOST_ROWS = 512
 
+Blocks: TypeAlias = tuple[Repair | None, Network, *tuple[Network, ...]]
+
 
 def sensitivity_table(
-    blocks: tuple[Network, ...],
+    blocks: Blocks,
     params: Params,
     z: np.ndarray,
     gain: np.ndarray,
     columns: Columns,
     outputs: list[Any],
 ) -> "pd.DataFrame":
-    """The table for scaled inputs `z`, where `blocks` are the network and fixed ones after it."""
+    """The table for scaled inputs `z`, and a model's `blocks` from there on."""
     random = np.random.default_rng(0)
-    deviation, z = z.std(axis=0), z[random.permutation(len(z))[:_MOST_ROWS]]
+    deviation, z = (
+        np.ma.masked_invalid(z).std(axis=0).filled(0),
+        z[random.permutation(len(z))[:_MOST_ROWS]],
+    )
     values = functools.partial(map_rows, functools.partial(_values, blocks, params))
     slopes = map_rows(functools.partial(_slopes, blocks, params), z)
     tables = []
-    for index, (label, categories) in enumerate(
-        zip(columns.labels, columns.categories, strict=True)
-    ):
+    for index, label in enumerate(columns.labels):
         inputs = np.flatnonzero(columns.sources == index)
-        if categories is None:
-            change = slopes[..., inputs[0]] * deviation[inputs[0]]
-            slope = slopes[..., inputs[0]].mean(axis=0) * gain[inputs[0]]
+        if columns.categories[index] is None and len(inputs) == 1:
+            present = ~np.isnan(z[:, inputs[0]])
+            own = slopes[present if present.any() else ~present][..., inputs[0]]
+            change, slope = own * deviation[inputs[0]], own.mean(axis=0) * gain[inputs[0]]
         else:
             redrawn = z.copy()
             redrawn[:, inputs] = random.permutation(z[:, inputs])
@@ -56,11 +61,12 @@ def sensitivity_table(
     )
 
 
-def _members(blocks: tuple[Network, ...], params: Params, x: Array) -> Array:
+def _members(blocks: Blocks, params: Params, x: Array) -> Array:
     """One example's outputs, (members, out)."""
-    net, *after = blocks
+    repair, net, *after = blocks
+    x = repair.step((), (), x)[1] if repair else x
     if isinstance(net, Ensemble):
-        return jax.vmap(lambda each: _members((net.member, *after), each, x)[0])(params)
+        return jax.vmap(lambda each: _members((None, net.member, *after), each, x)[0])(params)
     _, y = net.step_columns(params, net.initial_state(), x)
     for block in after:
         _, y = block.step((), (), y)
@@ -68,10 +74,10 @@ def _members(blocks: tuple[Network, ...], params: Params, x: Array) -> Array:
 
 
 @jit_per_network
-def _values(blocks: tuple[Network, ...], params: Params, z: Array) -> Array:
+def _values(blocks: Blocks, params: Params, z: Array) -> Array:
     return jax.vmap(functools.partial(_members, blocks, params))(z)
 
 
 @jit_per_network
-def _slopes(blocks: tuple[Network, ...], params: Params, z: Array) -> Array:
+def _slopes(blocks: Blocks, params: Params, z: Array) -> Array:
     return jax.lax.map(jax.jacrev(functools.partial(_members, blocks, params)), z, batch_size=16)

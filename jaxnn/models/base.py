@@ -21,6 +21,7 @@ from jaxnn._numerics import Params, default_float, float_type, precision_of
 from jaxnn._struct import STATIC, Fields, Struct
 from jaxnn.networks.combinators import Chain
 from jaxnn.networks.network import Network, check_network, check_params, check_width
+from jaxnn.networks.repair import Repair
 from jaxnn.networks.wiring import Rescale
 
 FINDING = {"static": True, "finding": True}
@@ -40,6 +41,7 @@ class BaseModel(Struct):
         net: The network, which works in scaled units.
         params: Its parameters.
         input_scaling: From the data's units to the network's; None for no change.
+        repair: What happens to wild and missing values between that and the network.
         output_scaling: From the network's units to the data's; None for no change.
         columns: The names and categories of the inputs; None for plain numbers.
         output_names: The names of the outputs, if they have any.
@@ -50,6 +52,7 @@ class BaseModel(Struct):
     net: Network = field(metadata=STATIC)
     params: Params
     input_scaling: Rescale | None = field(default=None, kw_only=True)
+    repair: Repair | None = field(default=None, kw_only=True, metadata=STATIC)
     output_scaling: Rescale | None = field(default=None, kw_only=True)
     columns: Columns | None = field(default=None, kw_only=True, metadata=STATIC)
     output_names: tuple[Hashable, ...] | None = field(default=None, kw_only=True, metadata=STATIC)
@@ -64,10 +67,10 @@ class BaseModel(Struct):
     def __call__(self, x: Table) -> Array:
         """The outputs for numeric inputs, (..., in), under `jit`, `vmap` and `grad` too."""
         if column_names(x) is not None:
-            x = self._columns.encode("x", x)
+            x = self._encoded(x)
         on_host = not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x))
         rows: Any = np.asarray(x) if on_host else jnp.asarray(x)
-        check_width("x", rows, self.net, axes=("T",) if self.net.is_dynamic else ())
+        check_width("x", rows, self.repair or self.net, axes=("T",) if self.net.is_dynamic else ())
         # JAX would round float64 inputs before it could centre them.
         before, rounded_off = self.input_scaling, 0.0
         if on_host and isinstance(before, Rescale):
@@ -75,17 +78,17 @@ class BaseModel(Struct):
         elif on_host and before is not None:
             rounded_off = rows - rows.astype(default_float())
         scalings = _as_leaf(before), _as_leaf(self.output_scaling)
-        program = self.net, self._after_scaling, self.flat
+        program = self.repair, self.net, self._after_scaling, self.flat
         return _call(program, self.params, scalings, rows, rounded_off)
 
     def network_inputs(self, x: Table) -> np.ndarray:
-        """`x` as `net` sees it: checked, encoded and scaled, in float64."""
-        return _on_host(self.input_scaling, self._columns.encode("x", x))
+        """`x` as `net` sees it: checked, encoded, scaled and repaired, in float64."""
+        return self._for_network(self._encoded(x))
 
     def as_network(self) -> tuple[Network, Params]:
         """One network in the data's units, with the scaling as fixed blocks, and its parameters."""
-        blocks = [fixed_scaling(self.input_scaling), self.net, fixed_scaling(self.output_scaling)]
-        chain = Chain([*filter(None, blocks), *self._after_scaling])
+        before, after = fixed_scaling(self.input_scaling), fixed_scaling(self.output_scaling)
+        chain = Chain([*filter(None, [before, self.repair, self.net, after]), *self._after_scaling])
         shares = [self.params if block is self.net else () for block in chain.blocks]
         return chain, chain.join_params(shares)
 
@@ -118,7 +121,15 @@ class BaseModel(Struct):
 
     @property
     def _columns(self) -> Columns:
-        return self.columns or Columns.numeric(self.net.in_size)
+        return self.columns or Columns.numeric((self.repair or self.net).in_size)
+
+    def _encoded(self, x: Table) -> np.ndarray:
+        scaling = self.input_scaling
+        return self._columns.encode("x", x, scaling.offset if isinstance(scaling, Rescale) else 0)
+
+    def _for_network(self, encoded: np.ndarray) -> np.ndarray:
+        scaled = _on_host(self.input_scaling, encoded)
+        return self.repair.on_host(scaled) if self.repair else scaled
 
     @property
     def _after_scaling(self) -> tuple[Network, ...]:
@@ -208,14 +219,15 @@ def _on_host(scaling: Rescale | None, rows: np.ndarray) -> np.ndarray:
 
 @jit_per_network
 def _call(
-    program: tuple[Network, tuple[Network, ...], bool],
+    program: tuple[Repair | None, Network, tuple[Network, ...], bool],
     params: Params,
     scalings: tuple[Array | None, Array | None],
     x: Array,
     rounded_off: Any,
 ) -> Array:
-    net, last_blocks, flat = program
+    repair, net, last_blocks, flat = program
     z = _rescaled(scalings[0], x.astype(float_type(params, x)), rounded_off)
+    z = repair.apply((), z) if repair else z
     y = net.simulate(params, z)[1] if net.is_dynamic else net.apply(params, z)
     y = _rescaled(scalings[1], y)
     for block in last_blocks:

@@ -78,7 +78,8 @@ def combine(
 
 def _after(centre: Rescale | None, model: BaseModel) -> BaseModel:
     """The same model, for inputs that have passed `centre`."""
-    if centre is None or centre.in_size != model.net.in_size:  # `Branch` names a wrong size.
+    inputs = (model.repair or model.net).in_size
+    if centre is None or centre.in_size != inputs:  # `Branch` names a wrong size.
         return model
     own = model.input_scaling or Rescale(np.zeros(centre.in_size))
     return model.replace(

@@ -7,11 +7,14 @@ from dataclasses import field
 import numpy as np
 
 from jaxnn import _pandas as pd
+from jaxnn._checks import warn_caller
+from jaxnn._data.dates import as_text
 from jaxnn._data.tables import Table
 from jaxnn._engine.programs import map_rows
 from jaxnn._numerics import precision_of
 from jaxnn.models._intervals import NO_ERRORS, ErrorSample
 from jaxnn.models._sensitivities import sensitivity_table
+from jaxnn.models._spread import Spread
 from jaxnn.models.base import FINDING, BaseModel
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.layers import Activation
@@ -32,15 +35,11 @@ class Model(BaseModel):
 
     def predict(self, x: Table) -> np.ndarray:
         """The outputs for each row of `x`: an array, nested lists or a data frame."""
-        return self._answer(self._outputs(self.net, x))
+        return self._answer(self._outputs(self.net, self.network_inputs(x)))
 
     def predict_members(self, x: Table) -> np.ndarray:
         """Each member's outputs, on a leading axis. A single network is one member."""
-        net = self.net
-        y = self._outputs(
-            Ensemble(net.member, net.size, False) if type(net) is Ensemble else net, x
-        )
-        return self._answer(np.moveaxis(y.reshape(*y.shape[:-1], -1, net.out_size), -2, 0))
+        return self._answer(self._member_outputs(self.network_inputs(x)))
 
     def sensitivities(self, x: Table) -> "pd.DataFrame":
         """How much each output depends on each column, over the rows of `x`.
@@ -54,20 +53,28 @@ class Model(BaseModel):
         """
         if self.net.is_dynamic:
             raise ValueError("sensitivities are defined for static models, and this has a state.")
-        z = np.atleast_2d(self.network_inputs(x))
+        encoded = np.atleast_2d(self._encoded(x))
+        z = self.input_scaling.on_host(encoded) if self.input_scaling else encoded
         if len(z) < 2:
             raise ValueError("Effects are measured over the spread of x. Pass more than one row.")
-        blocks = (self.net, *filter(None, [self.output_scaling]), *self._after_scaling)
+        after = [*filter(None, [self.output_scaling]), *self._after_scaling]
+        blocks = (self.repair, self.net, *after)
         gain = np.array(self.input_scaling.gain) if self.input_scaling else np.ones(z.shape[1])
         with precision_of(params := self._device_params()):
-            return sensitivity_table(blocks, params, z, gain, self._columns, self._output_labels())
+            labels = self._output_labels()
+            return sensitivity_table(blocks, params, z, gain, self._columns, labels)
 
     def _output_labels(self) -> list[Hashable]:
         return list(self.output_names or range(self.net.out_size))
 
-    def _outputs(self, net: Network, x: Table) -> np.ndarray:
-        """What `net` makes of the caller's rows, in its own units."""
-        z = self.network_inputs(x)
+    def _member_outputs(self, z: np.ndarray) -> np.ndarray:
+        net = self.net
+        listed = Ensemble(net.member, net.size, False) if type(net) is Ensemble else net
+        y = self._outputs(listed, z)
+        return np.moveaxis(y.reshape(*y.shape[:-1], -1, net.out_size), -2, 0)
+
+    def _outputs(self, net: Network, z: np.ndarray) -> np.ndarray:
+        """What `net` makes of its inputs `z`, in its own units."""
         with precision_of(params := self._device_params()):
             if net.is_dynamic:
                 y = np.asarray(net.simulate(params, np.atleast_2d(z))[1], np.float64)
@@ -86,22 +93,48 @@ class Regressor(Model):
 
     Attributes:
         errors: Its errors on rows that it was not trained on, or None if there were too few rows.
+        spread: How their size varies from row to row; None if it is taken to be even.
     """
 
     errors: ErrorSample | None = field(default=None, kw_only=True, metadata=FINDING)
+    spread: Spread | None = field(default=None, kw_only=True, metadata=FINDING)
 
     def predict_interval(self, x: Table, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """(low, high), between which this share of new targets falls.
 
-        The width comes from the errors on held-out rows, and grows where the members disagree by
-        far more than those errors, as they do away from the training data.
+        The width follows the errors on held-out rows that are like each row. It grows where the
+        members disagree by far more than those errors, and outside the range of the training data.
+        A row that lies far outside also gets a warning.
         """
         if self.errors is None:
             raise ValueError(NO_ERRORS.format("fitted to too few rows to hold any out"))
-        members = self.predict_members(x)
-        centre, variance = members.mean(axis=0), members.var(axis=0)
-        half_width = self.errors.half_width(level, variance[..., None] if self.flat else variance)
-        return centre - self._shaped(half_width), centre + self._shaped(half_width)
+        encoded = self._encoded(x)
+        rows = np.atleast_2d(encoded)
+        z, spread = self._for_network(rows), self.spread or Spread((), (), ())
+        members = self._answer(self._member_outputs(z)).reshape(-1, len(z), self.net.out_size)
+        centre = members.mean(axis=0)
+        scale = spread.scale(centre, z)
+        half_width = scale * self.errors.half_width(level, members.var(axis=0) / scale**2)
+        half_width *= self._widening_outside(spread, rows)[:, None]
+        floor = np.where(spread.never_negative or False, np.minimum(0, centre), -np.inf)
+        limits = np.maximum(centre - half_width, floor), centre + half_width
+        low, high = (self._shaped(each.reshape(*encoded.shape[:-1], -1)) for each in limits)
+        return low, high
+
+    def _widening_outside(self, spread: Spread, rows: np.ndarray) -> np.ndarray:
+        """A column that never varied gives no measure of the distance, and so only the warning."""
+        remoteness = spread.remoteness(rows)
+        if (far := remoteness > 1).any():
+            row, entry = np.argwhere(far)[0]
+            (index, low, high), columns = spread.ranges[entry], self._columns
+            column = columns.sources[index]
+            show = as_text if column in dict(columns.dates) else "{:.6g}".format
+            warn_caller(
+                f"{far.any(axis=1).sum():,} of {len(rows):,} rows lie far outside the training "
+                f"data, where no interval is sure. Row {row} has {show(rows[row, index])} in "
+                f"column {columns.listed([column])}, which ran from {show(low)} to {show(high)}."
+            )
+        return np.where(np.isfinite(remoteness), remoteness, 0).max(axis=1, initial=1)
 
 
 class Classifier(Model):

@@ -22,6 +22,7 @@ from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.network import Network, State
 from jaxnn.networks.radial import Radial
+from jaxnn.networks.repair import Repair
 from jaxnn.networks.wiring import Gain, Rescale, Select
 from jaxnn.onnx._builder import INDEX, Builder, Signal
 from jaxnn.onnx._neuron_graph import neuron_graph
@@ -84,6 +85,18 @@ def _rescale(graph: Builder, net: Rescale, params: Params, state: State, x: Sign
     centred = graph.math("Sub", graph.cast(x, graph.wide), rounded)
     scaled = graph.math("Mul", centred, gain)
     return state, graph.math("Add", scaled, shift - (offset - rounded) * gain)
+
+
+def _repair(graph: Builder, net: Repair, params: Params, state: State, x: Signal) -> Tick:
+    z, (low, high) = graph.zero_for_nan(x, net.fills), net.limits
+    for beyond, limit in [("Less", low), ("Greater", high)] if net.bounds else []:
+        # Unlike Min and Max, a comparison keeps NaN in every runtime.
+        z = graph.node(
+            "Where", [graph.test(beyond, z, limit), graph.cast(limit, z.dtype), z], z.dtype
+        )
+    missing = graph.cast(graph.node("IsNaN", [x], bool), z.dtype)
+    flags = graph.take(missing, net.flagged) if net.flagged else None
+    return state, graph.join([graph.take(z, net.kept), flags])
 
 
 def _peak(graph: Builder, net: Peak, params: Params, before: State, x: Signal) -> Tick:
@@ -235,6 +248,7 @@ _CASES: dict[type, Callable[..., Tick]] = {
     Select: _select,
     Gain: _gain,
     Rescale: _rescale,
+    Repair: _repair,
     Peak: _peak,
     Blend: _blend,
     TappedDelay: _tapped_delay,

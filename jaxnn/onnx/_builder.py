@@ -74,6 +74,11 @@ class Builder:
         """`y` in the `sound` rows. ONNX has no assertion, and not every runtime raises."""
         return self.node("Where", [sound, y, self.constant(np.nan, y.dtype)], y.dtype)
 
+    def zero_for_nan(self, x: Signal, channels: np.ndarray) -> Signal:
+        """`x` with 0 for NaN in the `channels`, a mask."""
+        filled = self.test("And", self.node("IsNaN", [x], bool), channels)
+        return self.node("Where", [filled, self.constant(0, x.dtype), x], x.dtype)
+
     def indexed(self, op: str, x: Signal, *indices: Any, **attributes: Any) -> Signal:
         """An operator whose further inputs are whole numbers, such as axes."""
         return self.node(op, [x, *(self.cast(i, INDEX) for i in indices)], x.dtype, **attributes)

@@ -21,11 +21,11 @@ from jaxnn.networks._simulator import memory_length
 from jaxnn.networks.network import Network, State
 from jaxnn.onnx._blocks import step
 from jaxnn.onnx._builder import INDEX, Builder, Signal
-from jaxnn.onnx._labels import as_tensor, label_tensor
+from jaxnn.onnx._inputs import encoded_inputs, without_gaps
+from jaxnn.onnx._labels import label_tensor
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OPSET, IR_VERSION = 19, 9
-_OUTPUT_NAMES = ("y", "label", "probabilities", "state", "next_state")
 
 
 def export(
@@ -38,10 +38,10 @@ def export(
     """Write a model with its scaling and members, for any number of rows.
 
     The file takes `x`, (batch, columns), in the data's units, or one input per column if some
-    are categories. It returns `y`, or a classifier's `label` and `probabilities`. A dynamic model
+    are categories or dates. It returns `y`, or a classifier's `label` and `probabilities`. A dynamic model
     is written as one tick, which also takes `state` and returns `next_state`; start from zeros.
-    A row with NaN, infinity, an unknown category or an overflow gets NaN, and no class. So does
-    a tick at which a `DynamicModel` has diverged.
+    A row with infinity, an unknown category, an overflow, or a gap in a column that had none in
+    training gets NaN, and no class. So does a tick at which a `DynamicModel` has diverged.
 
     Args:
         model: A model made of jaxnn's own blocks. For bare parameters, `Model(net, params)`.
@@ -65,10 +65,11 @@ def export(
     if graph.wide == np.float32:
         _check_resolution(model)
     columns = model._columns
-    x = _inputs(graph, columns)
+    x = encoded_inputs(graph, columns)
     start = _flattened(net.initial_state(), ())
     state = _unpacked(graph, net, start)
     state, y = step(graph, net, jax.tree.map(np.asarray, params), state, x)
+    x = without_gaps(graph, columns, x)
     outputs = _outputs(graph, model, _if_finite(graph, x, y), net.out_size)
     if len(start):
         packed = _if_finite(graph, x, graph.join(jax.tree.leaves(state)))
@@ -119,33 +120,6 @@ def _unpacked(graph: Builder, net: Network, start: np.ndarray) -> State:
     return jax.tree.unflatten(structure, [graph.take(packed, place) for place in places])
 
 
-def _inputs(graph: Builder, columns: Columns) -> Signal | None:
-    if not any(columns.categories):
-        count = len(columns.categories)
-        return graph.input("x", graph.wide, count) if count else None
-    parts = []
-    for name, values in zip(_input_names(columns), columns.categories, strict=True):
-        known = as_tensor(f"categories of column {name}", values or [0.0], graph.wide)
-        column = graph.indexed("Unsqueeze", graph.input(name, known.dtype), [1])
-        parts.append(_one_hot(graph, column, known) if values else column)
-    return graph.join(parts)
-
-
-def _input_names(columns: Columns) -> list[str]:
-    """The columns' names, with underscores added to any that is empty or taken."""
-    names: dict[str, None] = {}
-    for name in columns.labels:
-        while not name or name in names or name in _OUTPUT_NAMES:
-            name += "_"
-        names[name] = None
-    return list(names)
-
-
-def _one_hot(graph: Builder, column: Signal, known: np.ndarray) -> Signal:
-    ones = graph.cast(graph.test("Equal", column, known), graph.wide)
-    return graph.nan_unless(graph.test("Greater", graph.indexed("ReduceSum", ones, [1]), 0), ones)
-
-
 def _if_finite(graph: Builder, x: Signal | None, y: Signal) -> Signal:
     """`y` in the file's type, and NaN in the rows where `x` is not finite."""
     y = graph.cast(y, graph.wide)
@@ -176,6 +150,9 @@ def _metadata(model: BaseModel, columns: Columns, wide: np.dtype[Any]) -> dict[s
         "format": FORMAT_VERSION,
         "columns": columns.names,
         "categories": columns.categories if any(columns.categories) else None,
+        "gaps": columns.gaps or None,
+        "dates": columns.dates or None,
+        "sample_time": model.sample_time if isinstance(model, DynamicModel) else None,
         "outputs": None if isinstance(model, Classifier) else model.output_names,
         "classes": classes,
         "no_class": None if isinstance(no_class, float) else no_class,  # JSON has no NaN.

@@ -50,7 +50,7 @@ def decision_boundary(
         ax: The axes to draw on.
     """
     model = as_model(model)
-    if model.net.in_size != 2 or model.net.is_dynamic:
+    if (model.repair or model.net).in_size != 2 or model.net.is_dynamic:
         raise ValueError(f"This needs a static network of 2 inputs, got {model.net.outline()[0]}.")
     columns = model.columns or Columns.numeric(2)
     points = np.atleast_2d(columns.encode("x", x))
@@ -60,7 +60,7 @@ def decision_boundary(
             f"y has shape {labels.shape}. Give a label for each of x's {len(points)} rows."
         )
     labels = labels.argmax(axis=1) if labels.size > len(labels) else labels.ravel()
-    low, high = points.min(axis=0), points.max(axis=0)
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = np.where(high > low, 0.2 * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, _GRID).T
 

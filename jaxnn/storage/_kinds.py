@@ -4,6 +4,7 @@ from typing import Any
 
 from jaxnn._data.columns import Columns
 from jaxnn.models._intervals import ErrorSample
+from jaxnn.models._spread import Spread
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Classifier, Model, Regressor
 from jaxnn.networks._simulator import Blend, Peak, Simulator
@@ -13,6 +14,7 @@ from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.layers import Activation, Dense
 from jaxnn.networks.radial import Radial
+from jaxnn.networks.repair import Repair
 from jaxnn.networks.wiring import Gain, Rescale, Select
 
 
@@ -23,19 +25,20 @@ def _fields(*fields: str, **renamed: str) -> dict[str, str]:
 
 _MODEL = _fields(
     "net", "params", "input_scaling", "output_scaling", "columns", "output_names", "summary", "flat"
-)
+) | _fields("repair")
 _GRAPH = _fields("inputs", "outputs", "edges", "order", "activation", "propagation", "neurons")
 
 # The order of the fields is the order in which the caller's own parts are taken from `like`.
 KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Model": (Model, _MODEL),
     "Classifier": (Classifier, _MODEL),
-    "Regressor": (Regressor, _MODEL | _fields("errors")),
+    "Regressor": (Regressor, _MODEL | _fields("errors", "spread")),
     "DynamicModel": (
         DynamicModel,
         _MODEL | _fields("past_length", "primed", "errors", "sample_time"),
     ),
-    "Columns": (Columns, _fields("categories", "names")),
+    "Columns": (Columns, _fields("categories", "names", "gaps", "empty", "dates", "spellings")),
+    "Spread": (Spread, _fields("curves", "never_negative", "ranges")),
     "ErrorSample": (ErrorSample, _fields("sizes", "usual")),
     "Dense": (Dense, _fields("in_size", "out_size", "transfer", "bias", "recurrent")),
     "Activation": (Activation, _fields("size", "transfer")),
@@ -44,6 +47,7 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Select": (Select, _fields("in_size", "channels")),
     "Gain": (Gain, _fields("matrix")),
     "Rescale": (Rescale, _fields("offset", "gain", "shift")),
+    "Repair": (Repair, _fields("in_size", "bounds", "filled", "flagged", "dropped")),
     "Peak": (Peak, _fields("size")),
     "Blend": (Blend, _fields("size")),
     "TappedDelay": (TappedDelay, _fields("size", "delays", "initial")),
@@ -55,9 +59,11 @@ KINDS: dict[str, tuple[type, dict[str, str]]] = {
     "Ensemble": (Ensemble, _fields("member", "size", "average")),
     "Simulator": (Simulator, _fields("blocks", "reach", "loop", "with_members")),
 }
-FORMAT_OF_KIND = {"Peak": 2, "Simulator": 2}
+FORMAT_OF_KIND = {"Peak": 2, "Simulator": 2, "Repair": 3, "Spread": 3}
 """The format that brought each class in, if that is not the first."""
-FORMAT_OF_FIELD = {"sample_time": 3}
+FORMAT_OF_FIELD = dict.fromkeys(
+    ["sample_time", "repair", "spread", "gaps", "empty", "dates", "spellings"], 3
+)
 """Likewise for fields. A file leaves these out while they are empty."""
 NAMES = {kind: name for name, (kind, _) in KINDS.items()}
 

@@ -14,11 +14,13 @@ from jaxnn import transfer
 from jaxnn._checks import positive_number
 from jaxnn._data.columns import Columns
 from jaxnn.models._intervals import ErrorSample
+from jaxnn.models._spread import Spread
 from jaxnn.models.base import BaseModel
 from jaxnn.networks._composite import Composite
 from jaxnn.networks._simulator import Simulator, steered
 from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network, parameter_shapes
+from jaxnn.networks.repair import Repair
 from jaxnn.networks.wiring import Rescale
 from jaxnn.storage._kinds import FORMAT_OF_FIELD, KINDS
 from jaxnn.storage._labels import label_kinds
@@ -43,6 +45,10 @@ _TYPES: dict[str, Any] = {
     "past_length": int,
     "primed": bool,
     "sample_time": str,
+    "repair": Repair,
+    "spread": Spread,
+    **dict.fromkeys(["gaps", "empty", "dates", "spellings"], tuple),
+    **dict.fromkeys(["curves", "never_negative", "ranges"], tuple),
 }
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnn._data.columns import Columns, encode_labels
+from jaxnn._data.columns import Columns
+from jaxnn._data.labels import encode_labels
 from jaxnn._data.scaling import standardizer
 
 TABLE = pd.DataFrame(

@@ -1,0 +1,115 @@
+"""The cells of one column: which are missing, and whether they are numbers, dates or categories."""
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from jaxnn import _pandas as pd
+
+Column: TypeAlias = "pd.Series[Any]"
+
+MISSING_TEXT = ("", "?")
+MAX_TEXT_CATEGORIES = 100
+_DATE = r"(?:\d{4}-\d\d(?:-\d\d)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4})(?:[T ]\d\d?:.*)?"
+_DECLARE = "If its values are categories, declare that with .astype('category')."
+
+
+def title(name: str, column: Column) -> str:
+    label = repr(column.name) if isinstance(column.name, str) else column.name
+    return name if column.attrs.get("alone") else f"Column {label} of {name}"
+
+
+def first_of(name: str, column: Column, rows: Any) -> str:
+    """The start of a sentence about the first of the `rows`, a mask."""
+    row = int(np.argmax(np.asarray(rows)))
+    value, label = column.iloc[[row]].tolist()[0], column.index[row]
+    index = "" if label == row else f" (index {label})"
+    return f"{title(name, column)} holds {value!r} at row {row}{index}"
+
+
+def is_missing(column: Column) -> np.ndarray:
+    """NaN, None and their kin, and text that is blank or a question mark."""
+    missing = column.isna().to_numpy()
+    if column.dtype.kind == "O":
+        missing = missing | _text(column).isin(MISSING_TEXT).to_numpy()
+    return missing
+
+
+def kind_of(name: str, column: Column) -> Literal["number", "date", "category"]:
+    """What a column holds, apart from its missing cells. What is ambiguous is refused."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return "date"
+    if column.dtype.kind == "c":
+        cure = "Split it into its real and imaginary parts."
+        raise ValueError(f"{first_of(name, column, [True])}. {cure}")
+    present = ~is_missing(column)
+    if column.dtype.kind in "biufm" or _is_number(column)[present].all():
+        return "number"
+    text = _text(column)
+    if text[present].str.fullmatch(_DATE).mean() > 0.5:
+        return "date"
+    if (codes := text.str.fullmatch(r"0\d+")).any():
+        cure = f"which may be a code. {_DECLARE} Otherwise, convert it with pd.to_numeric."
+        raise ValueError(f"{first_of(name, column, codes)}, {cure}")
+    if mostly_numbers(column):
+        return "number"
+    if (distinct := text[present].nunique()) > min(MAX_TEXT_CATEGORIES, max(2, len(text) / 2)):
+        cure = f"one of {distinct:,} different values, so it is free text. Drop it. {_DECLARE}"
+        raise ValueError(f"{first_of(name, column, present)}, {cure}")
+    return "category"
+
+
+def mostly_numbers(column: Column) -> bool:
+    """Whether most cells that are present look like numbers, as 27,3 and $5 do too."""
+    readable = _without_signs(_text(column)).notna().to_numpy() | _is_number(column)
+    return bool(2 * readable.sum() > (~is_missing(column)).sum() or is_missing(column).all())
+
+
+def as_numbers(name: str, column: Column) -> np.ndarray:
+    """Floats, with NaN where missing. Durations are seconds, and text must be plain numbers."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    missing = is_missing(column)
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(np.float64, na_value=np.nan)
+    else:
+        text, plain = _text(column), _is_number(column)
+        values = np.full(len(column), np.nan)
+        values[plain] = column[plain].to_numpy(np.float64)
+        readable = pd.to_numeric(text, errors="coerce").notna().to_numpy() & ~plain
+        values[readable] = text[readable].to_numpy(np.float64)  # Exact, unlike to_numeric.
+        if (odd := np.isnan(values) & ~missing).any():
+            cure = _advice(text[odd].iloc[0])
+            raise ValueError(f"{first_of(name, column, odd)}, where a number belongs. {cure}")
+    if np.isinf(values).any():
+        cure = "Correct it, or mark it as missing with NaN."
+        raise ValueError(f"{first_of(name, column, np.isinf(values))}. {cure}")
+    return values
+
+
+def _advice(text: str) -> str:
+    """How to turn a column with such `text` into numbers."""
+    if _without_signs(pd.Series([text])).isna().all():
+        cure = "pd.to_numeric(column, errors='coerce')"
+        return f"To read such cells as missing, use {cure}. {_DECLARE}"
+    points = "column.str.replace(r'[^-+.0-9eE]', '', regex=True)"
+    if "," not in text:
+        return f"Drop the signs with {points}."
+    commas = "column.str.replace(r'[^-+,0-9eE]', '', regex=True).str.replace(',', '.')"
+    return f"For a decimal comma, use {commas}; for a comma between thousands, use {points}."
+
+
+def _text(column: Column) -> Column:
+    return column.astype(object).where(column.notna(), "").astype(str).str.strip()
+
+
+def _without_signs(text: Column) -> Column:
+    return pd.to_numeric(text.str.replace(r"[,\s%$€£]", "", regex=True), errors="coerce")
+
+
+def _is_number(column: Column) -> np.ndarray:
+    return np.array([isinstance(value, Real | Decimal | np.bool_) for value in column], bool)

@@ -1,0 +1,108 @@
+"""The rows that a fit learns from, and which of them belong together."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from jaxnn._checks import choose
+from jaxnn._data.samples import Samples, has_target
+from jaxnn._data.splits import merge_copies, number_groups
+from jaxnn.fitting import _policy as policy
+
+
+class Together(NamedTuple):
+    """Rows that validation keeps on one side.
+
+    Attributes:
+        keys: A group, or with `in_time` a time, for each of the caller's rows.
+        reason: How that was known, in words.
+    """
+
+    keys: np.ndarray
+    in_time: bool
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some of the caller's `samples`, with copies merged.
+
+    Attributes:
+        places: Their positions among the samples, in an order that depends only on their values.
+        weight: That of each one and its copies.
+        together: None if they are held out one by one.
+    """
+
+    samples: Samples
+    places: np.ndarray
+    weight: np.ndarray
+    together: Together | None
+
+    @classmethod
+    def of(cls, samples: Samples, split_by: str | None) -> "Rows":
+        """Those that have a target and a weight."""
+        if not samples.x.size:
+            raise ValueError("x is None. Pass a table, (rows, columns).")
+        places = np.flatnonzero((samples.weight > 0) & has_target(samples.y, samples.classes))
+        if places.size < 2:
+            raise ValueError(
+                "Fitting needs two rows with a target and a sample weight above zero, got "
+                f"{places.size} sample."
+            )
+        together = _as_told(samples, places, split_by)
+        x = np.nan_to_num(samples.x[places], nan=np.inf, copy=False)
+        x = np.column_stack([x, together.keys[places]]) if together else x
+        kept, weight = merge_copies(x, samples.y[places], samples.weight[places])
+        return cls(samples, places[kept], weight, together)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.samples.x[self.places]
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.samples.y[self.places]
+
+    def without(self, rows: np.ndarray) -> Self:
+        places, weight = np.delete(self.places, rows), np.delete(self.weight, rows)
+        return replace(self, places=places, weight=weight)
+
+
+def in_time(samples: Samples) -> Together:
+    """The order of the index or of a column if that holds dates, and otherwise that of the rows."""
+    if samples.times is not None:
+        return Together(samples.times, True, "by the index")
+    if samples.columns.dates:
+        column = samples.columns.dates[0][0]
+        seconds = samples.x[:, np.searchsorted(samples.columns.sources, column)]
+        if not np.isnan(seconds).all():
+            seconds = np.nan_to_num(seconds, nan=np.nanmin(seconds))
+            return Together(seconds, True, f"by {samples.columns.labels[column]!r}")
+    return in_order(samples)
+
+
+def in_order(samples: Samples) -> Together:
+    return Together(np.arange(len(samples.x)), True, "in the table's order")
+
+
+def _as_told(samples: Samples, places: np.ndarray, split_by: str | None) -> Together | None:
+    by_time = split_by is not None and choose("split_by", split_by, {"time": True, "random": False})
+    if samples.groups is None and not by_time:
+        return None
+    if samples.groups is None:
+        together, name, unit = in_time(samples), "split_by='time'", "times"
+    elif by_time:
+        raise ValueError("groups and split_by='time' are two ways to hold rows out. Pass one.")
+    else:
+        numbers = number_groups(samples.groups, len(samples.x))
+        together, name, unit = Together(numbers, False, "as given"), "groups", "groups"
+    if (count := len(np.unique(together.keys[places]))) < policy.FEWEST_KEYS[by_time]:
+        raise ValueError(
+            f"{name} needs at least {policy.FEWEST_KEYS[by_time]} different {unit} to hold some "
+            f"out, and there are {count}. Leave it out."
+        )
+    return together
