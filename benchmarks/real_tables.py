@@ -95,7 +95,10 @@ def peers(x, y, test_x):
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
     known = y.notna().to_numpy()
-    for name, peer in [("ridge", RidgeCV(np.logspace(-2, 4))), ("boosting", HistGradientBoostingRegressor())]:
+    for name, peer in [
+        ("ridge", RidgeCV(np.logspace(-2, 4))),
+        ("boosting", HistGradientBoostingRegressor()),
+    ]:
         fitted = make_pipeline(encoder, peer).fit(both[: len(x)][known], y[known].astype(float))
         yield name, fitted.predict(both[len(x) :])
 

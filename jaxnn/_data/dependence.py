@@ -15,7 +15,8 @@ FEW_LEVELS = 20  # A column with no more values than this may be a factor of a d
 FEWEST_GROUPS = 10
 _MOST_COLUMNS_TRIED, _MOST_PAIRS = 10, 2000
 _OFTEN, _OVER_CHANCE = 1 / 3, 5  # How often two columns must be equal in the same pairs of rows.
-_IRREGULAR = 5  # Rounded values lie on a lattice, where the usual gap is about the least one.
+_IN_BATCHES = 0.8  # The share of the rows that must have an equal.
+_LATTICE = 0.06  # Between rounded values a small gap recurs so often; between others, at 0.02.
 _LEAST_AGREEMENT, _STANDARD_ERRORS = 0.1, 3
 
 
@@ -28,21 +29,21 @@ def equal_inputs(x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     values, counts = zip(*(np.unique(each, return_counts=True) for each in x.T), strict=True)
     levels = np.array(list(map(len, values)))
     chance = np.array([each @ (each - 1) for each in counts]) / (len(x) * (len(x) - 1))
-    repeated = np.array([2 * each[each > 1].sum() > len(x) for each in counts])
+    repeated = np.array(list(map(_mostly_repeated, counts)))
     tried = np.flatnonzero(repeated & (levels >= FEWEST_GROUPS) & (chance < 1 / _OVER_CHANCE))
     for column in tried[np.argsort(-levels[tried], kind="stable")[:_MOST_COLUMNS_TRIED]]:
         first, second = _pairs(x[:, column])
         equal = (x[first] == x[second]).mean(axis=0)
         shared = np.flatnonzero((equal > _OFTEN) & (equal > _OVER_CHANCE * chance))
-        if len(shared) < 2 and not _is_irregular(values[column]):
-            continue
+        # A column in other units is no second witness.
+        alone = monotone(x[:, shared][np.argsort(x[:, column])]).all()
         groups = number_rows(x[:, shared])
-        if not FEWEST_GROUPS <= groups.max() + 1 <= len(x) * 3 / 4:
+        if (alone and _is_rounded(values[column])) or not _mostly_repeated(np.bincount(groups)):
             continue
         # Specimens that are each measured at the same few settings are a design too, unless there
         # are many and they come one after the other.
         first, second = _pairs(groups)
-        differing = levels[(x[first] != x[second]).any(axis=0)]
+        differing = levels[(x[first] != x[second]).mean(axis=0) > _OFTEN]
         designed = 0 < differing.max(initial=0) <= FEW_LEVELS or _is_grid(levels, len(x))
         in_runs = np.count_nonzero(np.diff(groups)) == groups.max()
         unsorted = not monotone(x[:, shared]).any()
@@ -80,7 +81,7 @@ def agreement(misses: np.ndarray) -> float:
 
 def monotone(x: np.ndarray) -> np.ndarray:
     """Which columns vary, and never turn back. NaN is passed over."""
-    steps = np.diff(x, axis=0)
+    steps = np.diff(np.where(np.isinf(x), np.nan, x), axis=0)
     return (steps > 0).any(axis=0) != (steps < 0).any(axis=0)
 
 
@@ -92,10 +93,15 @@ def _pairs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[tied], order[tied + 1]
 
 
-def _is_irregular(distinct: np.ndarray) -> bool:
+def _mostly_repeated(counts: np.ndarray) -> bool:
+    return bool(counts[counts > 1].sum() >= _IN_BATCHES * counts.sum())
+
+
+def _is_rounded(distinct: np.ndarray) -> bool:
     distinct = distinct[np.isfinite(distinct)]
     gaps = np.diff(distinct)
-    return bool((distinct % 1).any() and np.median(gaps) > _IRREGULAR * gaps.min())
+    least = np.isclose(gaps, np.quantile(gaps, 0.1, method="lower"), rtol=0.1, atol=0)
+    return bool(not (distinct % 1).any() or least.sum() > 3 + _LATTICE * len(gaps))
 
 
 def _is_grid(levels: np.ndarray, rows: int) -> bool:

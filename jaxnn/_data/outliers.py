@@ -1,5 +1,7 @@
 """Values that are wild, and not just the end of a long tail."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 _TAIL = 20  # So many of the largest errors show how heavy their tail is.
@@ -31,8 +33,21 @@ def standing_alone(sizes: np.ndarray, chance: float = 0.005, ratio: float = 3.0)
     return np.zeros(0, int)
 
 
-def far_out(values: np.ndarray) -> tuple[np.ndarray, float, float] | None:
-    """The positions of a column's wild values, and bounds for it; None if it has none.
+class FarOut(NamedTuple):
+    """Bounds for a column, and the positions of the values beyond them."""
+
+    rows: np.ndarray
+    low: float
+    high: float
+
+    @property
+    def is_slip(self) -> bool:
+        """Whether they are too few to learn anything from, as one could from a code."""
+        return len(self.rows) <= _MOST_TOGETHER
+
+
+def far_out(values: np.ndarray) -> FarOut | None:
+    """A column's wild values, if it has any.
 
     A code such as 9999 may occur many times, and counts once. The bounds lie twice as far from the
     median as any ordinary value does.
@@ -53,4 +68,12 @@ def far_out(values: np.ndarray) -> tuple[np.ndarray, float, float] | None:
     if not wild.size or wild.min() < sizes[once].min():
         return None
     reach = 2 * float(sizes[sizes < wild.min()].max())
-    return np.flatnonzero(np.abs(values - centre) > reach), centre - reach, centre + reach
+    return FarOut(np.flatnonzero(np.abs(values - centre) > reach), centre - reach, centre + reach)
+
+
+def without_wild(x: np.ndarray, far: dict[int, FarOut]) -> np.ndarray:
+    """The rows `x`, with NaN for what lies beyond the bounds of its column."""
+    x = x.copy() if far else x
+    for column, (_, low, high) in far.items():
+        x[(x[:, column] < low) | (x[:, column] > high), column] = np.nan
+    return x

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxnn._data.columns import Columns
-from jaxnn._data.outliers import far_out
+from jaxnn._data.outliers import FarOut, without_wild
 from jaxnn._data.scaling import standardizer
 from jaxnn.networks.repair import Repair
 from jaxnn.networks.wiring import Rescale
@@ -17,26 +17,18 @@ _MOST_GAIN = 4.0
 
 @dataclass(frozen=True)
 class Preparation:
-    """Standardize, and then bound and fill.
-
-    Attributes:
-        wild: For each bounded input, the rows that lay far out.
-    """
+    """Standardize, and then bound and fill."""
 
     scaling: Rescale
     block: Repair
-    wild: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, x: np.ndarray, weight: np.ndarray, columns: Columns, bound: bool) -> "Preparation":
-        """For training rows `x`. With `bound`, wild values are looked for."""
+    def of(
+        cls, x: np.ndarray, weight: np.ndarray, columns: Columns, far: dict[int, FarOut]
+    ) -> "Preparation":
+        """For training rows `x`, with the bounds of the inputs that lie `far` out."""
         sources, amounts = columns.sources, columns.amounts
-        looked_at = np.flatnonzero(amounts).tolist() if bound else []
-        far = {index: found for index in looked_at if (found := far_out(x[:, index]))}
-        ordinary = x.copy() if far else x
-        for index, (rows, _, _) in far.items():
-            ordinary[rows, index] = np.nan
-        scaling = standardizer(ordinary, weight)
+        scaling = standardizer(without_wild(x, far), weight)
         offset, gain = np.array(scaling.offset), np.array(scaling.gain)
         gain = np.where(amounts, gain, np.minimum(gain, _MOST_GAIN))
 
@@ -51,7 +43,7 @@ class Preparation:
             flagged=np.flatnonzero(first & ~empty & np.isnan(x).any(axis=0)),
             dropped=np.flatnonzero(empty),
         )
-        return cls(Rescale(offset, gain), block, {index: found[0] for index, found in far.items()})
+        return cls(Rescale(offset, gain), block)
 
     @property
     def repair(self) -> Repair | None:

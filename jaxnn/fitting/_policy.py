@@ -42,9 +42,9 @@ WORTH_GOING_BACK = 1.01  # An earlier checkpoint must win by more than the noise
 GIVE_UP_AFTER = 0.25  # Of the epochs. Before that, a plateau says little.
 WORTH_GOING_ON = 0.995  # A checkpoint that gains less than this does not pay for the next.
 
-# Wild targets. The chances are those of so wide a gap in a tail like that of the other errors.
-SUSPECT_CHANCE = 0.05  # Worth a second fit: in the first, the damage narrows the gap.
-WILD_CHANCE = 0.005  # So rarely does a real heavy tail lose its largest value.
+# Wild cells. `_data/outliers.py` has the test for them.
+SUSPECT_RATIO = 2  # Worth a second fit: in the first, the damage narrows the gap to the next error.
+MOST_SLIPS = 0.1  # If a larger share of the rows has a lone wild input, they are kept, bounded.
 MOST_SET_ASIDE = 3  # With so many set aside, no more are looked for.
 
 # Rows that belong together.
@@ -55,6 +55,7 @@ STANDARD_ERRORS = 2.5  # And the difference must pass its noise by this much.
 CONTROL_FOLDS = 7  # One row in so many is held out singly, for comparison.
 CUTS = 0.4, 0.85  # The shares of the rows between which validation in time makes its cuts.
 AHEAD = 1 / 3  # The share of the rows after a cut that are predicted: a usual test set.
+FEWEST_INDEPENDENT = 25  # However alike the errors, intervals gain at most the margin of so many.
 REHEARSED_SHARE = 0.05  # A candidate with less hardly changes the error.
 
 # The result.

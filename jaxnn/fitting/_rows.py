@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jaxnn._checks import choose
+from jaxnn._data.outliers import FarOut, far_out
 from jaxnn._data.samples import Samples, has_target
 from jaxnn._data.splits import merge_copies, number_groups
 from jaxnn.fitting import _policy as policy
@@ -32,16 +33,18 @@ class Rows:
         places: Their positions among the samples, in an order that depends only on their values.
         weight: That of each one and its copies.
         together: None if they are held out one by one.
+        far: The inputs that have wild values, and where these lie among the samples.
     """
 
     samples: Samples
     places: np.ndarray
     weight: np.ndarray
     together: Together | None
+    far: dict[int, FarOut]
 
     @classmethod
-    def of(cls, samples: Samples, split_by: str | None) -> "Rows":
-        """Those that have a target and a weight."""
+    def of(cls, samples: Samples, split_by: str | None, repair: bool) -> "Rows":
+        """Those that have a target and a weight, and under `repair` no lone wild input."""
         if not samples.x.size:
             raise ValueError("x is None. Pass a table, (rows, columns).")
         places = np.flatnonzero((samples.weight > 0) & has_target(samples.y, samples.classes))
@@ -50,11 +53,19 @@ class Rows:
                 "Fitting needs two rows with a target and a sample weight above zero, got "
                 f"{places.size} sample."
             )
+        far = {}
+        for index in np.flatnonzero(samples.columns.amounts).tolist() if repair else []:
+            if found := far_out(samples.x[places, index]):
+                far[index] = found._replace(rows=places[found.rows])
+        # Its true value is unknown, so even within bounds such a row would teach a falsehood.
+        slips = [row for found in far.values() if found.is_slip for row in found.rows]
+        if len(set(slips)) <= policy.MOST_SLIPS * len(places):
+            places = np.setdiff1d(places, slips)
         together = _as_told(samples, places, split_by)
         x = np.nan_to_num(samples.x[places], nan=np.inf, copy=False)
         x = np.column_stack([x, together.keys[places]]) if together else x
         kept, weight = merge_copies(x, samples.y[places], samples.weight[places])
-        return cls(samples, places[kept], weight, together)
+        return cls(samples, places[kept], weight, together, far)
 
     def __len__(self) -> int:
         return len(self.places)

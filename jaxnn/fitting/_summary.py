@@ -79,12 +79,13 @@ def _repairs(fit: Fit) -> Iterator[str]:
     for column, spelling, level in columns.spellings:
         if spelling.strip() != level:
             yield f"In {columns.listed([column])}, {spelling!r} is read as {level!r}."
-    for index, wild in fit.inputs.wild.items():
-        first = rows.places[wild].min()
+    for index, (wild, _, _) in rows.far.items():
+        first, used = wild[0], np.isin(wild, rows.places).any()
         others = f" and {_counted(len(wild) - 1, 'more row')}" if len(wild) > 1 else ""
         yield (
             f"Bounded: {columns.listed([columns.sources[index]])}, which lies far out in row "
             f"{first} ({rows.samples.x[first, index]:.6g}){others}."
+            + ("" if used else f" {'Those rows are' if others else 'That row is'} left out.")
         )
 
 

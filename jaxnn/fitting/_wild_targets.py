@@ -7,6 +7,7 @@ import numpy as np
 from jaxnn._data.outliers import standing_alone
 from jaxnn._engine.programs import map_rows
 from jaxnn.fitting import _policy as policy
+from jaxnn.fitting._calibration import calibrate
 from jaxnn.fitting._fit import Fit
 
 
@@ -15,14 +16,13 @@ def without_wild_targets(fit: Fit) -> Fit:
     setup, rows = fit.setup, fit.setup.rows
     if fit.held_out is None or setup.to_units is None:
         return fit
-    suspects = _standing_alone(_all_misses(fit), policy.SUSPECT_CHANCE)
+    suspects = _suspects(_all_misses(fit), rows.y)
     # Where the other targets are all alike, the rare one is what there is to learn.
     if not suspects.size or not np.ptp(np.delete(rows.y, suspects, axis=0), axis=0).any():
         return fit
     clean = Fit.to(rows.without(suspects), setup.choices)
     misses = _predicted(clean, rows.x[suspects]) - rows.y[suspects]
-    wild = _standing_alone(np.vstack([misses, _all_misses(clean)]), policy.WILD_CHANCE)
-    if not np.isin(np.arange(len(suspects)), wild).all():
+    if not _confirmed(clean, rows.x[suspects], misses):
         return fit
     places = rows.places[suspects]
     if fit.set_aside:
@@ -32,8 +32,25 @@ def without_wild_targets(fit: Fit) -> Fit:
     return without_wild_targets(clean) if len(places) < policy.MOST_SET_ASIDE else clean
 
 
-def _standing_alone(misses: np.ndarray, chance: float) -> np.ndarray:
-    return np.unique(np.concatenate([standing_alone(each, chance) for each in np.abs(misses).T]))
+def _suspects(misses: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The rows whose errors stand alone, or lead the others and pass the targets' own spread."""
+    found = []
+    for sizes, targets in zip(np.abs(misses).T, y.T, strict=True):
+        leading = standing_alone(sizes, chance=1, ratio=policy.SUSPECT_RATIO)
+        large = leading.size and sizes[leading].min() > np.delete(targets, leading).std()
+        found.append(leading if large else standing_alone(sizes))
+    return np.unique(np.concatenate(found))
+
+
+def _confirmed(clean: Fit, x: np.ndarray, misses: np.ndarray) -> bool:
+    """Whether the `misses` at `x` stand alone, as they are or for the noise where they lie."""
+    x, sizes = np.vstack([x, clean.setup.rows.x]), np.abs(np.vstack([misses, _all_misses(clean)]))
+    _, spread = calibrate(clean)
+    scale = spread.scale(_predicted(clean, x), clean.inputs.on_host(x)) if spread else 1
+    alone = [standing_alone(each) for each in sizes.T]
+    for own, scaled in zip(sizes.T, (sizes / scale).T, strict=True):
+        alone.append(np.intersect1d(standing_alone(own, chance=1), standing_alone(scaled)))
+    return bool(np.isin(np.arange(len(misses)), np.concatenate(alone)).all())
 
 
 def _all_misses(fit: Fit) -> np.ndarray:

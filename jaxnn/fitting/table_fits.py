@@ -151,7 +151,7 @@ def fit_classifier(
 
 def _fit(samples: Samples, choices: Choices) -> Fit:
     """Ctrl-C leaves the last whole fit, or what the first one has trained."""
-    setup = Setup.of(Rows.of(samples, choices.split_by), choices)
+    setup = Setup.of(Rows.of(samples, choices.split_by, choices.repair), choices)
     checkpoints = until_ctrl_c(itertools.chain(setup.train(), [None]), "Fitting", stacklevel=4)
     fit = Fit.of(setup, [members for members in checkpoints if members is not None])
     finished = checkpoints[-1] is None
