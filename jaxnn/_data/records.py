@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._data.timelines import Timeline
+
 _MOST_CHANNELS_IN_NESTED_LISTS = 10  # Any longer, and an inner list may as well be a record.
 
 
@@ -67,21 +69,6 @@ def refuse_swapped(past: Any, u: Any) -> None:
         )
 
 
-def require_adjoining(past: Any, following: Any) -> None:
-    """Where both carry times, `following` must begin one tick after `past` ends."""
-    if all(hasattr(each, "iloc") and each.index.dtype.kind in "mM" for each in (past, following)):
-        refuse_jumps("past, with what follows it,", past.index.append(following.index))
-
-
 def refuse_jumps(name: str, index: Any) -> None:
     """A pandas index shows where rows were dropped or never recorded."""
-    if getattr(getattr(index, "dtype", None), "kind", "O") not in "iufmM" or len(index) < 3:
-        return
-    steps = np.diff(index.asi8 if index.dtype.kind in "mM" else index.to_numpy(float))
-    usual = np.median(steps)
-    if (uneven := (np.abs(steps - usual) > usual / 2) | (steps <= 0)).any():
-        row = int(np.argmax(uneven)) + 1
-        raise ValueError(
-            f"{name} has a gap at row {row}: its index goes from {index[row - 1]} to {index[row]}. "
-            "Sort and resample it evenly, or split it there and pass a list of records."
-        )
+    Timeline.of(name, index).require_unbroken(None)

@@ -4,6 +4,8 @@ The loss of a closed loop is rugged, and an open loop's says little about it. So
 gets the measured outputs (κ = 1), then less and less of them, and at last only its own (κ = 0).
 """
 
+from collections.abc import Callable
+
 import jax
 import numpy as np
 
@@ -19,6 +21,9 @@ from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs
 
+Watcher = Callable[[Members, Pieces], None]
+"""It is shown the members after each stage, with the pieces that gave their errors."""
+
 
 class NoiseScaled(LevenbergMarquardt):
     """The penalty is a prior precision: it counts in units of the present mean squared error.
@@ -31,7 +36,11 @@ class NoiseScaled(LevenbergMarquardt):
 
 
 def train_in_stages(
-    members: Members, pieces: Pieces, stages: policy.Stages, fold_count: int = policy.FOLDS
+    members: Members,
+    pieces: Pieces,
+    stages: policy.Stages,
+    watch: Watcher,
+    fold_count: int = policy.FOLDS,
 ) -> Members:
     """Members labelled with a "penalty" and a "fold", each as it was after its best stage.
 
@@ -67,6 +76,7 @@ def train_in_stages(
         unaided = free.validation_loss < policy.SETTLED_RATIO * runs.validation_loss
         settled = bool(kappa < 1 and unaided.mean() > policy.SETTLED_SHARE)
         best = _where(latest.labels["error"] < best.labels["error"], latest, best)
+        watch(best, pieces)
     return best
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxnn._data.signals import bridged
 from jaxnn.identification import _policy as policy
 from jaxnn.identification._recorded import Record
 
@@ -26,18 +27,34 @@ class Lags:
         return cls(*(tuple(sorted(set().union(*delays))) for delays in (inputs, feedback)))
 
     def regression(self, records: list[Record]) -> tuple[np.ndarray, np.ndarray]:
-        """The taps, in the network's order, and the outputs, for a bounded sample of the ticks."""
+        """The taps, in the network's order, and the outputs, for a bounded sample of the ticks.
+
+        Ticks that involve a lost output are left out, as far as enough others remain.
+        """
         every = 1 + sum(len(y) for _, y in records) // policy.REGRESSION_ROWS
-        taps, targets = [], []
+        taps, targets, lost = [], [], []
         for u, y in records:
             count = max(0, len(y) - self.longest)
             # Evenly spaced ticks could all meet the same phase of a periodic signal.
             t = self.longest + np.random.default_rng(0).permutation(count)[::every]
+            lost.append(np.stack([np.isnan(y[t - d]) for d in (0, *self.feedback)], axis=1))
+            y = bridged(y)
             taps.append(
                 np.hstack([u[t - d] for d in self.inputs] + [y[t - d] for d in self.feedback])
             )
             targets.append(y[t])
-        return np.concatenate(taps), np.concatenate(targets)
+        kept = self._best_measured(np.concatenate(lost), taps[0].shape[1])
+        return np.concatenate(taps)[kept], np.concatenate(targets)[kept]
+
+    def _best_measured(self, lost: np.ndarray, taps: int) -> np.ndarray:
+        """Which rows to fit. `lost` is (rows, the target and then each delay, outputs)."""
+        rows = ~lost[:, 0].any(axis=1)
+        if rows.sum() < policy.FEWEST_TICKS:  # The outputs are seldom measured together.
+            rows = ~lost[:, 0].all(axis=1)
+        # The latest outputs tell most, so a guess at one of them does most harm.
+        harm = lost[:, 1:].sum(axis=2) @ (1 / np.array(self.feedback))
+        enough = min(policy.ROWS_PER_TAP * taps, rows.sum() // 2)
+        return rows & (harm <= np.sort(harm[rows])[: enough + 1].max(initial=0))
 
 
 class _Regressions:
@@ -97,6 +114,9 @@ def candidate_lags(records: list[Record], max_lag: int) -> list[Lags]:
     """Low orders after the dead time, the longest useful window, and a sparse choice."""
     lengths = [len(y) for _, y in records]
     longest = max(1, min(max_lag, sum(lengths) // policy.TICKS_PER_LAG, max(lengths) // 2))
+    usable = policy.USABLE_SHARE * sum(lengths)
+    while longest > 1 and sum(max(0, length - longest) for length in lengths) < usable:
+        longest -= 1
     fits = _Regressions(records, longest)
     channels = range(fits.inputs)
     sparse = fits.greedy()

@@ -53,7 +53,7 @@ def find_limits(records: list[Record], lags: Lags) -> tuple[Limit, ...]:
     return tuple(
         Limit(output, side, side * extreme)
         for side in (1, -1)
-        for output, extreme in enumerate((side * every).max(axis=0).tolist())
+        for output, extreme in enumerate(np.nanmax(side * every, axis=0).tolist())
         if is_limit(side * y[:, output], extreme)
     )
 

@@ -16,9 +16,30 @@ INTEGRATING_PIECE = 32_768  # A faint bias is never forgotten, but shows only in
 HORIZON = 20  # Without an input, a longer run drifts out of phase however good it is.
 WASTED_SHARE = 1 / 20  # Pieces keep a needlessly long lead up to this cost, to spare compiling.
 
+# Lost outputs
+OUTAGE = 20  # Past so many usual pauses a run has drifted, and measurements set a better state.
+CLEAN_START = 3 / 4  # A run starts after more measured ticks in a row than this share of ticks do,
+LONGEST_WAIT = 20  # or after so many ticks, since one output may be lost for good.
+ROWS_PER_TAP = 10  # With fewer complete rows, a regression adds those that lack least, up to half.
+
+# Spikes
+SPIKE_CHANCE = 0.001  # That one view takes the end of a heavy tail for a spike. There are four.
+SPIKE_SHARE = 0.02  # A far value that is more frequent is a state of the plant, such as "off".
+SPIKE_ROUNDS = 3  # A large spike hides smaller ones until it is gone.
+SPIKE_SUSPECTS = 3  # No more errors can stand alone together.
+SPIKE_NEIGHBOURS = 2  # On each side: enough to follow a curve, and seldom lost.
+SPIKE_SURROUNDINGS = 5  # On each side: enough to tell a rough stretch from a calm one.
+SPIKE_ROWS = 5000  # Enough for a linear fit whose errors only have to be of the right size,
+SPIKE_ROWS_PER_TERM = 8  # and with so many for each term, those left out of it are hardly larger.
+SPIKES_NAMED = 10  # More would drown the summary.
+IMPULSE = 1.5  # An input so many times larger than the ordinary ones may be a test impulse.
+IMPULSE_POWER = 3  # The response may grow with this power of that ratio,
+IMPULSE_GAIN = 3  # and pass the ordinary outputs by this factor again, as behind a dead zone.
+
 # The delays
 REGRESSION_ROWS = 20_000  # Enough for a linear fit, in bounded time.
 TICKS_PER_LAG = 5  # Longer delays would use up the records.
+USABLE_SHARE = 1 / 3  # Of the ticks must outlast the delays, in records that often break.
 ROWS_PER_TERM = 3  # With fewer, the information criterion rewards an exact fit.
 LOW_ORDERS = (2, 3, 5, 9)  # Most plants are of low order; each is about twice the last.
 FIRST_ORDER = 5  # The feedback assumed until the dead times are known.

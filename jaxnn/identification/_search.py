@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnn._numerics import Params
 from jaxnn.identification import _policy as policy
-from jaxnn.identification._closing import train_in_stages
+from jaxnn.identification._closing import Watcher, train_in_stages
 from jaxnn.identification._corrections import Correction, Form
 from jaxnn.identification._lags import Lags
 from jaxnn.identification._limits import Limit
@@ -42,12 +42,13 @@ def try_penalties(
     pieces: Pieces,
     penalties: tuple[float, ...],
     stages: policy.Stages,
+    watch: Watcher,
 ) -> tuple[float, float]:
     """The lowest error and its penalty. `start` draws the parameters of so many members."""
     tried = policy.SEARCH_FOLDS if pieces.is_short else policy.SEARCH_FOLDS // 2
     each, folds = np.repeat(penalties, tried), np.tile(np.arange(tried), len(penalties))
     members = Members(net, start(len(each)), {"penalty": each, "fold": folds})
-    errors = train_in_stages(members, pieces, stages, policy.SEARCH_FOLDS).labels["error"]
+    errors = train_in_stages(members, pieces, stages, watch, policy.SEARCH_FOLDS).labels["error"]
     # A member that blows up counts as one that answers with the mean, since a median ignores it.
     typical = np.sqrt(np.minimum(errors, 1)).reshape(-1, tried).mean(axis=1)
     # The held-out stretches also stop the training, which flatters large networks on few ticks.
@@ -64,6 +65,7 @@ def finalists(
     penalties: tuple[float, ...],
     random: np.random.Generator,
     report: Callable[[], object],
+    watcher: Callable[[Correction], Watcher],
 ) -> list[Trial]:
     """The best network, and those that the held-out error cannot tell from it.
 
@@ -77,7 +79,9 @@ def finalists(
     def try_out(form: Form) -> Trial:
         correction = Correction.of(records, form)
         start = functools.partial(correction.start, random=random)
-        error, penalty = try_penalties(correction.net, start, pieces, penalties, policy.GRADUALLY)
+        error, penalty = try_penalties(
+            correction.net, start, pieces, penalties, policy.GRADUALLY, watcher(correction)
+        )
         report()
         return Trial(correction, error, penalty)
 

@@ -3,30 +3,47 @@
 import numpy as np
 
 from jaxnn.identification._corrections import Form
+from jaxnn.identification._horizons import Pool
 from jaxnn.identification._lags import Lags
 from jaxnn.identification._limits import Limit
 from jaxnn.identification._recorded import Recorded
+from jaxnn.identification._rows import counted
 from jaxnn.training._members import Members
 
 
 def summary(
-    data: Recorded, members: Members, form: Form | None, past_length: int, pools: list[np.ndarray]
+    data: Recorded, members: Members, form: Form | None, lead: int, pools: list[Pool]
 ) -> str:
-    """`form` is None for the caller's own network, and `pools` are errors in the data's units."""
-    one_step, free_run = (
-        " and ".join(f"{size:.4g}" for size in np.sqrt(np.mean(errors**2, axis=0)))
-        for errors in (pools[0], np.concatenate(pools[-2:]))
-    )
+    """`form` is None for the caller's own network."""
+    short = [len(y) for _, y in data.records if len(y) <= lead]
+    left_out = f"{counted(len(short), 'record')} ({counted(sum(short), 'tick')})"
+    errors = f"{_rmse(data, pools[-2:])} in free run, {_distance(pools[-2:])}"
+    if pools[0].nearest == pools[0].farthest or len(pools) > 1:
+        errors = f"{_rmse(data, pools[:1])} {_distance(pools[:1])}; {errors}"
     penalties = " or ".join(f"{each:g}" for each in np.unique(members.labels["penalty"]))
     lines = [
         _equation(data, form.lags) if form else members.net.outline()[0],
         *(_limit(data, limit) for limit in (form.limits if form else ())),
         f"The median of {len(members)} networks of {members.net.parameter_count} parameters "
-        f"(penalty {penalties}), fitted to {data.ticks:,} ticks. It needs {past_length} ticks of "
-        "past.",
-        f"RMSE on held-out stretches: {one_step} one step ahead; {free_run} in free run.",
+        f"(penalty {penalties}), fitted to {data.ticks - sum(short):,} ticks. It needs "
+        f"{form.lags.longest if form else lead} ticks of past.",
+        *data.notes,
+        *([f"Left out as too short for the delays: {left_out}."] if short else []),
+        f"RMSE on held-out stretches: {errors}.",
     ]
     return "\n".join(lines)
+
+
+def _rmse(data: Recorded, pools: list[Pool]) -> str:
+    errors = np.concatenate([pool.errors for pool in pools]) * data.output_scaling.gain
+    return " and ".join(f"{size:.4g}" for size in np.sqrt(np.mean(errors**2, axis=0)))
+
+
+def _distance(pools: list[Pool]) -> str:
+    nearest, farthest = min(p.nearest for p in pools), max(p.farthest for p in pools)
+    if farthest == 1:
+        return "one step ahead"
+    return f"{nearest} to " * (nearest < farthest) + f"{farthest} ticks ahead"
 
 
 def _limit(data: Recorded, limit: Limit) -> str:

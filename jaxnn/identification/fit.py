@@ -1,6 +1,8 @@
 """`fit_dynamics`."""
 
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -11,24 +13,18 @@ from jaxnn._engine.devices import local_devices, preferring_cpu
 from jaxnn._numerics import Key, Params, as_key, numpy_generator
 from jaxnn._progress import progress_bar
 from jaxnn.identification import _policy as policy
-from jaxnn.identification._closing import train_in_stages
-from jaxnn.identification._corrections import Form
-from jaxnn.identification._horizons import errors_ahead, with_drift
+from jaxnn.identification._closing import Watcher, train_in_stages
+from jaxnn.identification._drafts import BestSoFar, Draft
 from jaxnn.identification._lags import Lags, candidate_lags
-from jaxnn.identification._limits import Limit, find_limits, limited
+from jaxnn.identification._limits import Limit, find_limits
 from jaxnn.identification._pieces import Pieces
 from jaxnn.identification._recorded import Recorded
 from jaxnn.identification._search import finalists, penalties_to_try, try_penalties
-from jaxnn.identification._summary import summary
 from jaxnn.initializers.fixed_scale import uniform
-from jaxnn.models._intervals import ErrorSample
 from jaxnn.models.dynamic import DynamicModel
-from jaxnn.networks._simulator import Simulator, memory_length, steered
-from jaxnn.networks.diagrams import feedback
+from jaxnn.networks._simulator import memory_length
 from jaxnn.networks.dynamics import check_delays
-from jaxnn.networks.ensemble import Ensemble
 from jaxnn.networks.network import Network, check_network
-from jaxnn.networks.recurrent import narx
 from jaxnn.training._members import Members
 
 Delays = Sequence[int] | int | None
@@ -45,6 +41,7 @@ def fit_dynamics(
     penalty: float | None = None,
     members: int | None = None,
     limits: bool = True,
+    repair: bool = True,
     net: Network | None = None,
     key: Key = 0,
     progress: bool = True,
@@ -52,7 +49,10 @@ def fit_dynamics(
     """Fit a simulator to recorded inputs and outputs, sampled evenly.
 
     NARX networks are trained open loop, and then on their own simulation error. Whatever you do
-    not fix is chosen by free-run error on held-out stretches of the records.
+    not fix is chosen by free-run error on held-out stretches of the records. Ctrl-C returns the
+    best model so far, with a warning.
+
+    A lost output (NaN) stays out of the loss. A lost input, or a gap in the index, splits a record.
 
     Args:
         u: The inputs, (ticks,) or (ticks, channels); a list of such records; or None to forecast.
@@ -65,6 +65,7 @@ def fit_dynamics(
             By default 0.1 and 3 are tried, and on short records 30.
         members: How many networks to take the median of: up to 24, or 4 on long records.
         limits: Keep an output within a hard limit that the records show it pressing against.
+        repair: Treat a lone spike in an output as a lost sample, and name it in the summary.
         net: A dynamic network of your own to train, from standardized u to standardized y. If it
             has a hidden state, the first `max_lag` ticks of each record only run that state in.
         key: Sets the starting weights.
@@ -83,7 +84,6 @@ def fit_dynamics(
         >>> print(model.free_run([1, 1, 1], past=([0], [0])).round(2))
         [1.   1.5  1.75]
     """
-    data = Recorded.read(u, y)
     if whole_number("max_lag", max_lag) > policy.MAX_LAG:
         raise ValueError(
             f"max_lag={max_lag} is past the limit of {policy.MAX_LAG}. Resample more coarsely."
@@ -91,31 +91,52 @@ def fit_dynamics(
     penalty = None if penalty is None else positive_number("penalty", penalty, or_zero=True)
     neurons = None if neurons is None else whole_number("neurons", neurons)
     members = None if members is None else whole_number("members", members)
+    if net is not None and any(
+        each is not None for each in (input_delays, feedback_delays, neurons)
+    ):
+        raise ValueError("net has its own delays and size. Leave those arguments out.")
+    inputs, outputs = _delays(input_delays, feedback_delays, u is not None)
+    data, best = Recorded.read(u, y, max([max_lag, *inputs]), repair), BestSoFar()
+
+    def train() -> Draft:
+        if net is not None:
+            own = check_network("net", net)
+            return _fit_own(data, own, max_lag, penalty, members, key, progress, best)
+        candidates = _lags(data, max_lag, inputs, outputs)
+        found = find_limits(data.records, candidates[0]) if limits else ()
+        return _fit_narx(data, candidates, neurons, found, penalty, members, key, progress, best)
 
     # A fast-sampled system lives in the last digits of its samples. A TPU has no float64.
     with preferring_cpu(), jax.enable_x64(local_devices()[0].platform != "tpu"):
-        if net is None:
-            candidates = _lags(data, max_lag, input_delays, feedback_delays)
-            found = find_limits(data.records, candidates[0]) if limits else ()
-            return _fit_narx(data, candidates, neurons, found, penalty, members, key, progress)
-        if any(option is not None for option in (input_delays, feedback_delays, neurons)):
-            raise ValueError("net has its own delays and size. Leave those arguments out.")
-        return _fit_own(data, check_network("net", net), max_lag, penalty, members, key, progress)
+        try:
+            return train().model(data)
+        except KeyboardInterrupt:
+            if best.draft is None:
+                raise
+        note = "The fit was interrupted. This is the best model so far."
+        warnings.warn(note, stacklevel=2)
+        return best.draft.model(replace(data, notes=[*data.notes, note]))
 
 
-def _lags(
-    data: Recorded, max_lag: int, input_delays: Delays, feedback_delays: Delays
-) -> list[Lags]:
+def _delays(
+    input_delays: Delays, feedback_delays: Delays, has_input: bool
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
     for name, delays in [("input_delays", input_delays), ("feedback_delays", feedback_delays)]:
         if isinstance(delays, int) and delays > 1:
             raise ValueError(
                 f"{name}={delays} is ambiguous. Pass [{delays}] or range(1, {delays + 1})."
             )
-    if input_delays is not None and not data.input_size:
+    if input_delays is not None and not has_input:
         raise ValueError("input_delays needs an input, and u is None.")
     inputs = () if input_delays is None else check_delays("input_delays", input_delays)
     outputs = () if feedback_delays is None else check_delays("feedback_delays", feedback_delays, 1)
-    data.require(max(inputs + outputs, default=1))
+    return inputs, outputs
+
+
+def _lags(
+    data: Recorded, max_lag: int, inputs: tuple[int, ...], outputs: tuple[int, ...]
+) -> list[Lags]:
+    data.longer_than(max(inputs + outputs, default=1))
     if outputs and (inputs or not data.input_size):
         return [Lags(inputs, outputs)]
     found = candidate_lags(data.records, max_lag)
@@ -124,8 +145,8 @@ def _lags(
 
 
 def _pieces(data: Recorded, lead: int, longest: int | None = policy.PIECE) -> Pieces:
-    data.require(lead)
-    return Pieces.cut(data.records, lead, None if data.input_size else policy.HORIZON, longest)
+    horizon = None if data.input_size else policy.HORIZON
+    return Pieces.cut(data.longer_than(lead), lead, horizon, longest)
 
 
 def _fit_narx(
@@ -137,33 +158,37 @@ def _fit_narx(
     members: int | None,
     key: Key,
     progress: bool,
-) -> DynamicModel:
+    best: BestSoFar,
+) -> Draft:
     random = numpy_generator(key)
     with progress_bar(len(candidates) + 4, "network", progress) as bar:
         pieces = _pieces(data, Lags.union(candidates).longest)
         sample, penalties = pieces.sample(), penalties_to_try(pieces, fixed_penalty)
         chosen = finalists(
-            data.records, sample, candidates, neurons, limits, penalties, random, bar.update
+            data.records,
+            sample,
+            candidates,
+            neurons,
+            limits,
+            penalties,
+            random,
+            bar.update,
+            best.watcher,
         )[:members]
         lags = Lags.union([trial.form.lags for trial in chosen])
-        size = max(trial.form.neurons for trial in chosen)
-        sizes = [data.input_size, size, data.output_size]
-        body = narx(sizes, lags.inputs, lags.feedback, loop="open", bypass=True)
-        net = feedback(limited(body, limits))
         if (pieces.lead - lags.longest) * len(data.records) > policy.WASTED_SHARE * data.ticks:
             pieces = _pieces(data, lags.longest)
 
         parts, shares = [], np.array_split(_folds(data, members, len(chosen)), len(chosen))
         for (correction, _, penalty), folds in zip(chosen, shares, strict=True):
-            start = correction.start(len(folds), random)
-            trained = _train(correction.net, start, pieces, penalty, folds, policy.GRADUALLY)
+            start, watch = correction.start(len(folds), random), best.watcher(correction)
+            trained = _train(correction.net, start, pieces, penalty, folds, policy.GRADUALLY, watch)
             if correction.form.integrating:
                 long = _pieces(data, pieces.lead, policy.INTEGRATING_PIECE)
-                trained = train_in_stages(trained, long, policy.FINAL)
-            kept = _unstuck(trained)
-            parts.append(Members(net, correction.folded(kept.params, lags, size), kept.labels))
-    form = Form(lags, size, limits, chosen[0].form.integrating)
-    return _model(data, Members.joined(parts), pieces, form)
+                trained = train_in_stages(trained, long, policy.FINAL, watch)
+            parts.append((correction, _unstuck(trained)))
+            draft = best.finished(Draft.of(parts, pieces))
+    return draft
 
 
 def _fit_own(
@@ -174,7 +199,8 @@ def _fit_own(
     members: int | None,
     key: Key,
     progress: bool,
-) -> DynamicModel:
+    best: BestSoFar,
+) -> Draft:
     if not net.is_dynamic or (net.in_size, net.out_size) != (data.input_size, data.output_size):
         raise ValueError(
             f"net must have a state, take {data.input_size} inputs and give {data.output_size} "
@@ -192,12 +218,12 @@ def _fit_own(
         return jax.vmap(lambda key: net.init(key, uniform(policy.OWN_WEIGHTS)))(keys)
 
     with progress_bar(2, "round", progress) as bar:
-        penalty = penalties[0]
+        penalty, watch = penalties[0], best.watcher()
         if len(penalties) > 1:
-            _, penalty = try_penalties(net, start, pieces.sample(), penalties, stages)
+            _, penalty = try_penalties(net, start, pieces.sample(), penalties, stages, watch)
         bar.update()
-        trained = _train(net, start(len(folds)), pieces, penalty, folds, stages)
-    return _model(data, _unstuck(trained), pieces, None)
+        trained = _train(net, start(len(folds)), pieces, penalty, folds, stages, watch)
+    return best.finished(Draft(_unstuck(trained), pieces))
 
 
 def _folds(data: Recorded, members: int | None, networks: int = 1) -> np.ndarray:
@@ -214,41 +240,15 @@ def _train(
     penalty: float,
     folds: np.ndarray,
     stages: policy.Stages,
+    watch: Watcher,
 ) -> Members:
     """Train on a sample of the pieces, and then on them all."""
     members = Members(net, params, {"penalty": np.full(len(folds), penalty), "fold": folds})
-    return train_in_stages(train_in_stages(members, pieces.sample(), stages), pieces, policy.FINAL)
+    members = train_in_stages(members, pieces.sample(), stages, watch)
+    return train_in_stages(members, pieces, policy.FINAL, watch)
 
 
 def _unstuck(trained: Members) -> Members:
     """Of members that were trained alike, those that did not stick in a poor minimum."""
     misfit = trained.labels["misfit"]
     return trained[~(misfit > policy.STUCK * np.median(misfit))]
-
-
-def _model(data: Recorded, trained: Members, pieces: Pieces, form: Form | None) -> DynamicModel:
-    """The members that did not blow up, in the caller's units and with their held-out errors."""
-    error = trained.labels["error"]
-    sound = error <= min(policy.WORST_ERROR, policy.WORST_OVER_MEDIAN * np.median(error))
-    sound &= np.isfinite(trained.labels["misfit"])
-    if not sound.any():
-        raise FloatingPointError(
-            "Every network blew up in free run. If the system is unstable, record it under "
-            "feedback, or in several short records."
-        )
-    members, scaled = errors_ahead(trained[sound], pieces)
-    pools = [errors * data.output_scaling.gain for errors in scaled]
-    bands = with_drift(pools, pieces) if form and form.integrating else pools
-    past_length = form.lags.longest if form else pieces.lead
-    return DynamicModel(
-        Simulator.of(Ensemble(steered(members.net), len(members), average=False), policy.REACH),
-        (members.params,),
-        input_scaling=data.input_scaling,
-        output_scaling=data.output_scaling,
-        columns=data.given.columns,
-        output_names=data.given.output_columns.names,
-        summary=summary(data, members, form, past_length, pools),
-        flat=data.given.flat,
-        past_length=past_length,
-        errors=tuple(map(ErrorSample.of, bands)),
-    )

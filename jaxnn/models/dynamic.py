@@ -8,11 +8,14 @@ from typing import Any, Self
 import numpy as np
 from jax import Array
 
+from jaxnn import _pandas as pd
 from jaxnn._checks import whole_number
 from jaxnn._data.columns import Columns
-from jaxnn._data.records import refuse_swapped, require_adjoining
-from jaxnn._data.samples import read_samples
+from jaxnn._data.records import refuse_swapped
+from jaxnn._data.sample_times import SampleTime
+from jaxnn._data.signals import bridged, measured_in_a_row, read_signals
 from jaxnn._data.tables import Table
+from jaxnn._data.timelines import Timeline
 from jaxnn._engine.devices import preferring_cpu
 from jaxnn._engine.programs import jit_per_network, map_rows, round_up
 from jaxnn._numerics import Params, precision_of
@@ -40,10 +43,13 @@ class DynamicModel(BaseModel):
     has no input. Once half of the members blow up, the methods raise `DivergenceError`, and
     `model(u)` and exports give NaN.
 
+    A lost output is NaN, in `past` too, and there the model goes on from its own output.
+
     Attributes:
         past_length: The fewest ticks that `past` may have.
         primed: The initial state of `net` is a true start, so that `past` may be left out.
-        sample_time: The step of the index that it was fitted on, if that held times.
+        sample_time: The step of the index that it was fitted on, such as "15 minutes", if that
+            held times. Data with another is refused.
         errors: The held-out errors 1, 2, 4, 8, ... ticks ahead.
     """
 
@@ -92,6 +98,30 @@ class DynamicModel(BaseModel):
         centre = self._answer(run[:, 0])
         return centre, centre - half_width, centre + half_width
 
+    def forecast_frame(
+        self,
+        u: Table | None = None,
+        *,
+        past: Any = None,
+        steps: int | None = None,
+        level: float = 0.95,
+    ) -> "pd.DataFrame":
+        """`forecast` as the columns "forecast", "low" and "high", on the index of `u`.
+
+        Where `u` has none, the index of `past` is continued. Unless the model is `flat`, each of
+        the three has a column for each output.
+        """
+        parts = self.forecast(u, past=past, steps=steps, level=level)
+        own = None if u is None else self._read(u)[1]
+        before = None if past is None else self._read(*self._pair(past), prefix="past ")[1]
+        index = own.labels if own else None
+        if before and not own:
+            index = before.after(len(parts[0]), self._sample_time)
+        names = ["forecast", "low", "high"]
+        outputs = self.output_names or range(self.net.outputs)
+        columns = names if self.flat else pd.MultiIndex.from_product([names, outputs])
+        return pd.DataFrame(np.column_stack(parts), index, columns)
+
     def predict(
         self, u: Table | None, y: Table | None = None, *, past: Any = None, ahead: int = 1
     ) -> np.ndarray:
@@ -101,25 +131,27 @@ class DynamicModel(BaseModel):
         also takes the inputs of `net` alone, as `Model.predict` does.
         """
         if y is not None:
-            rows = self._rows(u, y)
+            rows, line = self._unbroken(u, y)
         elif self.primed and u is not None:
             if (x := self.network_inputs(u)).ndim == 1:
                 return self.predict(np.reshape(self._columns.encode("x", u), (1, -1)), past=past)[0]
-            rows = np.hstack([x, np.tile(self.net.implied, (len(x), 1))])
+            rows, line = np.hstack([x, np.tile(self.net.implied, (len(x), 1))]), None
         else:
             raise ValueError("predict needs the measured outputs y. Without them, use free_run.")
         memory = memory_length(self.net.member)
         if whole_number("ahead", ahead) > 1 and memory is not None:
-            before = self._past(past, memory + ahead - 1, u, y)
-            return self._answer(self._ahead(np.concatenate([before, rows]), memory, ahead))
+            before = self._past(past, memory + ahead - 1, u, line)
+            filled = self._coasted(before, rows)[len(before) - (memory + ahead - 1) :]
+            return self._answer(self._ahead(filled, memory, ahead))
         if ahead > 1:  # No window of measurements fixes a hidden state.
             rows[:, -1] = 0
-        return self._answer(self._run(self._past(past, None, u, y), rows)[:, 0])
+        return self._answer(self._run(self._past(past, None, u, line), rows)[:, 0])
 
     def start(self, past: Any = None) -> Stepper:
         """A simulation that goes on from `past` one tick at a time, for a control loop."""
         net, scaling, before = self._steered, self._row_scaling, self._past(past)
-        return Stepper(net, self._checked_params(), before, scaling, self._rows, self._answer)
+        params, answer = self._checked_params(), self._answer
+        return Stepper(net, params, before, scaling, lambda u, y: self._unbroken(u, y)[0], answer)
 
     def with_loop(self, loop: str) -> Self:
         """The same model, whose `net`, `model(x)` and export take other inputs.
@@ -150,79 +182,141 @@ class DynamicModel(BaseModel):
             constants[:, self.net.inputs : -1] = dataclasses.astuple(after.inverse())
         return Rescale(*constants)
 
-    def _rows(
+    @property
+    def _sample_time(self) -> SampleTime | None:
+        return SampleTime.parse(self.sample_time) if self.sample_time else None
+
+    def _read(
         self, u: Table | None, y: Table | None = None, ticks: int = 1, prefix: str = ""
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, Timeline | None]:
         """Scaled rows [u, y, κ], with κ = 1 if `y` is given; `ticks` of them if neither is."""
         inputs, outputs = self.net.inputs, self.net.outputs
         if (u is None) != (inputs == 0):
             needs = "has no input, so pass None" if u is not None else "needs its inputs"
             raise ValueError(f"This system {needs} as {prefix}u.")
         if u is None and y is None:
-            return np.zeros((ticks, outputs + 1))
-        measured = Columns((None,) * outputs, self.output_names)
-        given = read_samples(
+            return np.zeros((ticks, outputs + 1)), None
+        given, line = read_signals(
             u,
             y,
-            columns=self.columns or Columns.numeric(inputs),
-            output_columns=Columns.numeric(0) if y is None else measured,
-            evenly_sampled=True,
-            names=(f"{prefix}u", f"{prefix}y"),
+            (f"{prefix}u", f"{prefix}y"),
+            self.columns or Columns.numeric(inputs),
+            Columns.numeric(0) if y is None else Columns((None,) * outputs, self.output_names),
+            self._sample_time,
         )
+        if line:
+            cure = "Resample it, or if the index is wrong, pass arrays."
+            line.require_rate(self._sample_time, "the model", cure)
         rows = np.zeros((len(given.x), inputs + outputs + 1))
         rows[:, :inputs] = given.x
         if y is not None:
             rows[:, inputs:-1], rows[:, -1] = given.y, 1
-        return self._row_scaling.on_host(rows)
+        return self._row_scaling.on_host(rows), line
+
+    def _unbroken(
+        self, u: Table | None, y: Table | None = None, ticks: int = 1
+    ) -> tuple[np.ndarray, Timeline | None]:
+        """`_read`, for rows that must be simulated in one run."""
+        rows, line = self._read(u, y, ticks)
+        if line:
+            line.require_unbroken(self._sample_time)
+        for row, channel in np.argwhere(np.isnan(rows[:, : self.net.inputs]))[:1]:
+            names = self.columns and self.columns.names
+            column = f", column {names[channel]!r}" if names else ""
+            raise ValueError(
+                f"u holds nan at row {row}{column}, and no output can be simulated without its "
+                "input. Fill it in, or start a new run after it, with a new past."
+            )
+        return rows, line
+
+    def _pair(self, past: Any) -> tuple[Table | None, Table]:
+        is_pair = isinstance(past, tuple | list) and len(past) == 2
+        if not self.net.inputs and past is not None and not (is_pair and past[0] is None):
+            return None, past
+        if not is_pair or past[1] is None:
+            form = "(u, y)" if self.net.inputs else "y"
+            raise ValueError(
+                f"Pass past={form}: the signals for the {self.past_length} or more ticks before "
+                "row 0."
+            )
+        return past[0], past[1]
 
     def _past(
-        self, past: Any, needed: int | None = None, u: Table | None = None, y: Table | None = None
+        self,
+        past: Any,
+        needed: int | None = None,
+        u: Table | None = None,
+        following: Timeline | None = None,
     ) -> np.ndarray:
-        """The rows of `past` that matter to the run on `u` and `y`."""
+        """The rows of `past` that matter to the run on `u`."""
         optional = needed is None and self.primed
         needed = self.past_length if needed is None else needed
         if past is None and (optional or not needed):
             return np.zeros((0, self.net.member.in_size))
-        is_pair = isinstance(past, tuple | list) and len(past) == 2
-        if not self.net.inputs and past is not None and not (is_pair and past[0] is None):
-            past, is_pair = (None, past), True
-        if not is_pair or past[1] is None:
-            form = "(u, y)" if self.net.inputs else "y"
-            raise ValueError(
-                f"Pass past={form}: the signals for the {needed} or more ticks before row 0."
-            )
-        refuse_swapped(past, u)
-        require_adjoining(past[1], u if y is None else y)
-        rows = self._rows(past[0], past[1], prefix="past ")
-        if len(rows) < needed:
-            raise ValueError(
-                f"past has {len(rows)} ticks, but {needed} are needed. Pass more of it."
-            )
+        refuse_swapped(pair := self._pair(past), u)
+        rows, line = self._read(*pair, prefix="past ")
+        if line and following:
+            following.require_after(line, self._sample_time)
+        # Only what follows the last gap and the last lost input leads up to row 0.
+        run = rows[line.last_run(self._sample_time)] if line else rows
+        usable = int(measured_in_a_row(run[:, : self.net.inputs])[-1])
+        if usable < needed:
+            since = " since its last gap or lost input" * (usable < len(rows))
+            cure = "Fill that in, or start later." if since else "Pass more of it."
+            raise ValueError(f"past has {usable} ticks{since}, but {needed} are needed. {cure}")
+        rows, memory = run[len(run) - usable :], memory_length(self.net.member)
         # A hidden state can only be run in from rest, and then all the past helps.
-        memory = memory_length(self.net.member)
-        return rows if memory is None else rows[max(0, len(rows) - max(needed, memory)) :]
+        return rows if memory is None else self._from_measured(rows, memory, max(needed, memory))
+
+    def _from_measured(self, rows: np.ndarray, memory: int, needed: int) -> np.ndarray:
+        """The last `needed` rows, and any more back to `memory` measured ones that set a state."""
+        y, latest = rows[:, self.net.inputs : -1], max(0, len(rows) - needed)
+        if not memory or not np.isnan(y[latest : latest + memory]).any():
+            return rows[latest:]
+        ends = np.flatnonzero(measured_in_a_row(y[: latest + memory]) >= memory)
+        if len(ends):
+            return rows[ends[-1] + 1 - memory :]
+        if (count := np.sum(~np.isnan(y), axis=0).min()) < memory:
+            raise ValueError(
+                f"past y has {count} measured ticks, but {memory} are needed. Pass more of it."
+            )
+        y[:memory] = bridged(y)[:memory]  # Later measurements wash these guesses out.
+        return rows
 
     def _free_run(self, u: Table | None, past: Any, steps: int | None) -> np.ndarray:
         if u is not None and steps is not None:
             raise ValueError("Pass u or steps, not both: there is one output for each row of u.")
         ticks = 0 if self.net.inputs or u is not None else whole_number("steps", steps)
-        rows = self._rows(u, ticks=ticks)
-        return self._run(self._past(past, u=u), rows)
+        rows, line = self._unbroken(u, ticks=ticks)
+        return self._run(self._past(past, None, u, line), rows)
 
     def _run(self, before: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each of the `rows`, the median and then the members: (ticks, 1 + members, out)."""
-        net, count = self._steered, len(before) + len(rows)
+        y = self._simulate(np.concatenate([before, rows]))[len(before) :]
+        _refuse_divergence(y)
+        return y.reshape(len(rows), -1, self.net.outputs)
+
+    def _simulate(self, rows: np.ndarray) -> np.ndarray:
+        net, count = self._steered, len(rows)
         # Stretches of a few fixed lengths keep new lengths from compiling.
         length = min(max(_FEWEST_TICKS_AT_ONCE, round_up(count, bits=1)), _MOST_TICKS_AT_ONCE)
-        padded = np.concatenate([before, rows, np.zeros((-count % length, net.in_size))])
+        padded = np.concatenate([rows, np.zeros((-count % length, net.in_size))])
         state, outputs = net.initial_state(), []
         with preferring_cpu(), precision_of(params := self._device_params()):
             for stretch in padded.reshape(-1, length, net.in_size):
                 state, output = net.simulate(params, stretch, state=state)
                 outputs.append(output)
-        y = np.concatenate(outputs, dtype=np.float64)[len(before) : count]
-        _refuse_divergence(y)
-        return y.reshape(len(rows), -1, net.outputs)
+        return np.concatenate(outputs, dtype=np.float64)[:count]
+
+    def _coasted(self, before: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """All these rows, with the one-step prediction in place of each lost output."""
+        rows = np.concatenate([before, rows])
+        y = rows[:, self.net.inputs : -1]
+        if (lost := np.isnan(y)).any():
+            predicted = self._simulate(rows)[:, : self.net.outputs]
+            _refuse_divergence(predicted[len(before) :])
+            y[lost] = predicted[lost]
+        return rows
 
     def _ahead(self, rows: np.ndarray, measured: int, free: int) -> np.ndarray:
         """The output at the end of each window of `measured` and then `free` rows."""

@@ -73,7 +73,7 @@ class Stepper:
         """The output for this tick's input `u`.
 
         If you pass the output `y` that was measured at this tick, later steps go on from it. The
-        output returned here never depends on it.
+        output returned here never depends on it. Where `y` is NaN, the model goes on from its own.
         """
         output = self._advance(self._row(u, y))
         if math.isnan(output[0]):
@@ -89,7 +89,7 @@ class Stepper:
         return after[: self._outputs]
 
     def _row(self, u: Any, y: Any) -> np.ndarray:
-        plain_u, plain_y = _plain(u, self._inputs), _plain(y, self._outputs)
+        plain_u, plain_y = _plain(u, self._inputs), _plain(y, self._outputs, gaps=True)
         if plain_u is None or (plain_y is None and y is not None):
             return self._read(_one_row(u), _one_row(y))[0]
         row = np.zeros(self._net.in_size)
@@ -122,13 +122,14 @@ def _shaped_like(tree: Any, vector: Any) -> Any:
     return jax.tree.unflatten(structure, parts)
 
 
-def _plain(values: Any, size: int) -> np.ndarray | None:
-    """`values` as a vector, if they are just so many finite numbers and need no further check."""
+def _plain(values: Any, size: int, gaps: bool = False) -> np.ndarray | None:
+    """`values` as a vector, if they are just so many numbers and need no further check."""
     if type(values) not in _PLAIN:
         return np.zeros(0) if values is None and not size else None
     row = np.asarray(values).ravel()
-    is_plain = len(row) == size > 0 and row.dtype.kind in "fi" and math.isfinite(sum(row.tolist()))
-    return row if is_plain else None
+    if not len(row) == size > 0 or row.dtype.kind not in "fi":
+        return None
+    return row if math.isfinite(sum(row.tolist())) or (gaps and not np.isinf(row).any()) else None
 
 
 def _one_row(values: Any) -> Any:

@@ -21,7 +21,10 @@ BLOWN_UP = 100
 
 
 class Blend(Block):
-    """From [y, κ, ŷ] to ŷ + κ·(y - ŷ): the measured y for κ = 1, the network's own ŷ for κ = 0."""
+    """From [y, κ, ŷ] to ŷ + κ·(y - ŷ): the measured y for κ = 1, the network's own ŷ for κ = 0.
+
+    A channel whose y is NaN was not measured, and gives ŷ.
+    """
 
     size: int
 
@@ -30,6 +33,7 @@ class Blend(Block):
 
     def step(self, params: Params, state: State, x: Array) -> tuple[State, Array]:
         measured, kappa, own = jnp.split(x, [self.size, self.size + 1])
+        measured = jnp.where(jnp.isnan(measured), own, measured)
         return state, jnp.where(kappa == 1, measured, own + kappa * (measured - own))
 
 
@@ -109,6 +113,7 @@ class Simulator(Composite):
         x = jnp.concatenate([x, jnp.broadcast_to(implied, (len(implied), *x.shape[1:]))])
         u, measured, kappa = jnp.split(x, [self.inputs, len(x) - 1])
         state, listed = run_members(x)
+        measured = jnp.where(jnp.isnan(measured), 0, measured)
         peak_state, peak = run_peak(jnp.concatenate([u, kappa * measured]))
 
         members = listed.reshape(-1, self.outputs, *listed.shape[1:])

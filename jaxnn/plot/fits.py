@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from jaxnn._checks import choose, whole_number
 from jaxnn._data.columns import Columns
 from jaxnn._data.samples import numeric_rows
-from jaxnn._data.tables import Table
+from jaxnn._data.tables import Table, as_pandas
+from jaxnn._data.timelines import dates_as_index
 from jaxnn.models.base import BaseModel
 from jaxnn.models.dynamic import DynamicModel
 from jaxnn.models.model import Classifier, Model
@@ -119,23 +120,27 @@ def residual_correlations(
 
     predicted, actual, _ = _pair(model, model.predict(u, y, past=past), y, output)
     errors, lags = actual - predicted, min(whole_number("lags", lags), len(actual) - 1)
-    signals = {"own past": errors}
+    signals, measured = {"own past": errors}, ~np.isnan(errors)
     if u is not None:
         columns = model.columns and model.columns.names
-        inputs = numeric_rows("u", u, model.columns).T
+        inputs = numeric_rows("u", dates_as_index("u", as_pandas(u)), model.columns).T
         names = columns or [f"u{i}" if len(inputs) > 1 else "u" for i in range(len(inputs))]
         signals |= {f"input {plain(name)}": each for name, each in zip(names, inputs, strict=True)}
     ax = axes_or_new(ax)
     for label, signal in signals.items():
-        a, b = errors - errors.mean(), signal - signal.mean()
-        values = correlate(a, b)[len(b) - 1 :][: lags + 1] / (
-            np.linalg.norm(a) * np.linalg.norm(b) or 1
+        a, b = (np.nan_to_num(each - np.nanmean(each)) for each in (errors, signal))
+        # A lost error drops more of the products than of the squares that they are divided by.
+        size = (
+            np.linalg.norm(a)
+            * np.linalg.norm(b)
+            * np.sqrt(measured.mean() * np.mean(~np.isnan(signal)))
         )
+        values = correlate(a, b)[len(b) - 1 :][: lags + 1] / (size or 1)
         first = int(signal is errors)
         ax.plot(
             range(first, lags + 1), values[first:], "o-", markersize=3, linewidth=1, label=label
         )
-    ax.axhspan(*np.array([-1.96, 1.96]) / len(errors) ** 0.5, color="0.88", zorder=0)
+    ax.axhspan(*np.array([-1.96, 1.96]) / measured.sum() ** 0.5, color="0.88", zorder=0)
     ax.set(xlabel="lag", ylabel="correlation of the one-step error")
     ax.legend()
     return ax
@@ -152,7 +157,9 @@ def _pair(
         str(name): i for i, name in enumerate(names or ())
     }
     index = choose("output", str(output), places)
-    actual = numeric_rows("y", y, Columns((None,) * count, names))
+    if is_record := isinstance(model, DynamicModel):
+        y = dates_as_index("y", as_pandas(y))
+    actual = numeric_rows("y", y, Columns((None,) * count, names), gaps=is_record)
     _check_rows(predicted, actual)
     name = plain(names[index]) if names else "y" if count == 1 else f"y{index}"
     return predicted.reshape(len(actual), count)[:, index], actual[:, index], name
@@ -164,4 +171,4 @@ def _check_rows(predicted: np.ndarray, actual: np.ndarray) -> None:
 
 
 def _error(predicted: np.ndarray, actual: np.ndarray) -> str:
-    return f"RMSE {np.sqrt(np.mean((predicted - actual) ** 2)):.3g}"
+    return f"RMSE {np.sqrt(np.nanmean((predicted - actual) ** 2)):.3g}"

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from scipy.signal import lfilter
 import jaxnn
 from benchmarks import systems
 from jaxnn import plot
+from jaxnn.identification import _closing, _horizons
 from jaxnn.identification._corrections import Correction, Form
 from jaxnn.identification._horizons import with_drift
 from jaxnn.identification._lags import Lags, candidate_lags
@@ -59,7 +62,7 @@ def test_printing_shows_the_equation_and_both_errors(model):
     text = repr(model)
     assert "[level, $T$](t) = f([valve, heat](t), [valve, heat](t-3), [level, $T$](t-1))" in text
     assert "one step ahead" in text
-    assert "in free run" in text
+    assert "in free run, 129 to 497 ticks ahead" in text
 
 
 def test_the_band_covers_its_share(model):
@@ -87,6 +90,70 @@ def test_stepping_equals_the_whole_run_with_and_without_measurements(model):
     np.testing.assert_allclose(steps, model.free_run(U, past=PAST)[:20], rtol=1e-12)
     steps = [corrected.step(U.iloc[t, ::-1], Y.iloc[t]) for t in range(20)]
     np.testing.assert_allclose(steps, model.predict(U, Y, past=PAST)[:20], rtol=1e-12)
+
+
+LOST = Y.mask(np.random.default_rng(0).random(Y.shape) < 0.3)
+
+
+def test_a_step_and_a_prediction_coast_over_each_lost_output_alone(model):
+    one = model.replace(params=jax.tree.map(lambda a: np.repeat(a[:1], len(a), 0), model.params))
+    filled, plant = LOST[:20].copy(), one.start(PAST)
+    for t, row in enumerate(U.to_numpy()[:20]):
+        own = one.predict(U[: t + 1], filled[: t + 1].fillna(0), past=PAST)[-1]
+        filled.iloc[t] = np.where(filled.iloc[t].isna(), own, filled.iloc[t])
+        np.testing.assert_allclose(plant.step(row, LOST.to_numpy()[t]), own, rtol=1e-12)
+    for ahead in (1, 4):
+        found, wanted = (
+            one.predict(U[:20], y, past=PAST, ahead=ahead) for y in (LOST[:20], filled)
+        )
+        np.testing.assert_allclose(found, wanted, rtol=1e-12)
+
+
+def test_a_past_that_ends_in_an_outage_is_a_free_run_from_before_it(model):
+    u, y = U[:100].to_numpy(copy=True), np.ma.masked_array(Y[:100], copy=True)
+    u[50], y[90:] = np.nan, np.ma.masked
+    wanted = model.free_run(U[90:120], past=(U[:90], Y[:90]))[10:]
+    np.testing.assert_allclose(model.free_run(U[100:120], past=(u, y)), wanted, rtol=1e-12)
+    every_other = Y[:100].mask(Y[:100].index.to_series() % 2 == 0, axis=0)
+    assert rmse(model.free_run(U[100:120], past=(U[:100], every_other)) - CLEAN[100:120]) < NOISE
+
+
+def test_outputs_that_are_never_measured_together_are_both_learned():
+    u, y, _ = zip(record(500, 0), record(230, 1), strict=True)
+    for each in y:
+        each.iloc[1::2, 0] = each.iloc[::2, 1] = np.nan
+    model = jaxnn.fit_dynamics(list(u), list(y), **FIXED)
+    run, low, high = model.forecast(U, past=PAST, level=0.9)
+    assert rmse(run - CLEAN) < NOISE / 2
+    assert np.mean((low <= Y) & (high >= Y)) > 0.85
+
+
+@pytest.mark.parametrize(("target", "call"), [("train_members", 5), ("evaluate_members", 1)])
+def test_ctrl_c_gives_the_best_model_so_far(target, call, monkeypatch):
+    module, calls = _closing if target == "train_members" else _horizons, itertools.count(1)
+    real = getattr(module, target)
+
+    def interrupted(*arguments):
+        if next(calls) == call:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(module, target, interrupted)
+    u, y, _ = zip(record(500, 0), record(230, 1), strict=True)
+    with pytest.warns(UserWarning, match="interrupted"):
+        model = jaxnn.fit_dynamics(list(u), list(y), **FIXED)
+    assert "best model so far" in model.summary
+    assert rmse(model.free_run(U, past=PAST) - CLEAN) < NOISE
+    calls, call = itertools.count(1), 1
+    monkeypatch.setattr(_closing, "train_members", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        jaxnn.fit_dynamics(list(u), list(y), **FIXED)
+
+
+def test_a_frame_of_forecasts_has_a_column_for_each_output(model):
+    frame = model.forecast_frame(U, past=PAST)
+    for name, part in zip(["forecast", "low", "high"], model.forecast(U, past=PAST), strict=True):
+        pd.testing.assert_frame_equal(frame[name], pd.DataFrame(part, U.index, Y.columns))
 
 
 def test_a_step_takes_plain_numbers_in_any_form_and_refuses_the_rest(model):
@@ -137,6 +204,11 @@ def test_the_plots_show_the_run_and_the_correlations(model):
     errors = (Y - model.predict(U, Y, past=PAST)).level
     own, *_ = plot.residual_correlations(model, U, Y, past=PAST).lines
     assert own.get_ydata()[0] == pytest.approx(errors.autocorr(), abs=0.01)
+    errors = (LOST - model.predict(U, LOST, past=PAST)).level
+    own, *_ = plot.residual_correlations(model, U, LOST, past=PAST).lines
+    assert own.get_ydata()[0] == pytest.approx(errors.autocorr(), abs=0.03)
+    errors = (LOST - model.free_run(U, past=PAST)).level.dropna()
+    assert plot.free_run(model, U, LOST, past=PAST).get_title() == f"RMSE {rmse(errors):.3g}"
 
 
 @pytest.mark.parametrize(
@@ -148,13 +220,18 @@ def test_the_plots_show_the_run_and_the_correlations(model):
         (lambda m: m.free_run(U[["valve"]], past=PAST), r"lacks the columns \['heat'\]"),
         (lambda m: m.predict(U), "use free_run"),
         (lambda _: jaxnn.fit_dynamics(U, Y[1:]), "u has 600 ticks but y has 599"),
-        (lambda _: jaxnn.fit_dynamics(U, Y.drop(50).reindex(Y.index)), "y holds nan at row 40"),
-        (lambda _: jaxnn.fit_dynamics(U.drop(50), Y.drop(50)), "y has a gap at row 40"),
+        (lambda _: jaxnn.fit_dynamics(U, Y.assign(level=np.nan)), "level has no values"),
+        (lambda _: jaxnn.fit_dynamics(U, Y.assign(level=np.inf)), "y holds inf at row 0"),
+        (lambda _: jaxnn.fit_dynamics(U[::-1], Y[::-1]), "u is not sampled evenly"),
+        (lambda m: m.free_run(U.drop(50), past=PAST), "u has a gap at row 40"),
+        (lambda m: m.free_run(U.drop(50).reindex(U.index), past=PAST), "row 40, column 'valve'"),
+        (lambda m: m.free_run(U, past=(U[:9].drop(17), Y[:9].drop(17))), "1 ticks since its last"),
+        (lambda m: m.free_run(U, past=(U[:3], Y[:3].shift())), "2 measured ticks, but 3"),
         (lambda _: jaxnn.fit_dynamics(U[:-5], Y[5:]), "index 10 in u but 15 in y"),
         (lambda _: jaxnn.fit_dynamics(U, Y, input_delays=3), r"Pass \[3\] or range\(1, 4\)"),
         (lambda m: m.free_run(timed(U[9:]), past=(timed(U), timed(Y))), "has a gap at row 600"),
         (lambda _: jaxnn.fit_dynamics(U, Y, feedback_delays=[0, 1]), "feedback_delays.*at least 1"),
-        (lambda _: jaxnn.fit_dynamics([U, U[:3]], [Y, Y[:3]], **FIXED), "Record 1 has 3 ticks"),
+        (lambda _: jaxnn.fit_dynamics([U[:30], U[:3]], [Y[:30], Y[:3]], **FIXED), "leave 27 "),
         (lambda _: jaxnn.fit_dynamics(U, Y, net=jaxnn.mlp([2, 2])), "net must have a state"),
     ],
 )
@@ -285,6 +362,17 @@ def test_pieces_count_every_tick_once_and_never_cross_records():
         np.sort(counted, axis=0), np.concatenate([y[5:] for _, y in records])
     )
     assert np.abs(np.diff(pieces.y, axis=1)).max() == 1
+
+
+def test_lost_outputs_stay_out_of_the_regressions_and_the_pieces():
+    u, y = np.zeros((400, 1)), np.random.default_rng(0).normal(size=(400, 1))
+    y[[1, 100, 102, 300]] = np.nan
+    taps, targets = Lags((0,), (1, 2)).regression([(u, y)])
+    windows = np.lib.stride_tricks.sliding_window_view(y[:, 0], 3)
+    complete = windows[~np.isnan(windows).any(axis=1)]
+    assert sorted(np.c_[taps[:, :0:-1], targets].tolist()) == sorted(complete.tolist())
+    pieces = Pieces.cut([(u, y)], lead=2, horizon=None, longest=4096)
+    np.testing.assert_array_equal(np.flatnonzero(~pieces.counted), [0, 1, 2, 3, 100, 102, 300])
 
 
 def test_a_simulator_runs_on_its_present_weights(model):
