@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxnn._data.signals import bridged
 from jaxnn.identification import _policy as policy
 from jaxnn.identification._recorded import Record
 
@@ -38,7 +37,7 @@ class Lags:
             # Evenly spaced ticks could all meet the same phase of a periodic signal.
             t = self.longest + np.random.default_rng(0).permutation(count)[::every]
             lost.append(np.stack([np.isnan(y[t - d]) for d in (0, *self.feedback)], axis=1))
-            y = bridged(y)
+            y = _last_measured(y)
             taps.append(
                 np.hstack([u[t - d] for d in self.inputs] + [y[t - d] for d in self.feedback])
             )
@@ -55,6 +54,12 @@ class Lags:
         harm = lost[:, 1:].sum(axis=2) @ (1 / np.array(self.feedback))
         enough = min(policy.ROWS_PER_TAP * taps, rows.sum() // 2)
         return rows & (harm <= np.sort(harm[rows])[: enough + 1].max(initial=0))
+
+
+def _last_measured(y: np.ndarray) -> np.ndarray:
+    """Each lost output as the one before it. Interpolating would let the target into its taps."""
+    ticks = np.where(np.isnan(y), 0, np.arange(len(y))[:, None])
+    return np.nan_to_num(np.take_along_axis(y, np.maximum.accumulate(ticks), axis=0))
 
 
 class _Regressions:

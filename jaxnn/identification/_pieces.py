@@ -34,6 +34,13 @@ def _root_of_measured(a: Array, t: Array) -> Array:
 _MEASURED_MSE = replace(mse, per_example=_mse_of_measured, curvature_root=_root_of_measured)
 
 
+def _clean_start(in_a_row: np.ndarray) -> int:
+    """The most measured ticks in a row that enough ticks follow."""
+    count = len(in_a_row)
+    enough = max(int(policy.CLEAN_SHARE * count), min(policy.CLEAN_STARTS, count // 2))
+    return int(max(np.sort(in_a_row)[-1 - enough], in_a_row.any()))
+
+
 @dataclass(frozen=True)
 class Pieces:
     """Arrays of (pieces, ticks, ...). Each piece begins with `lead` ticks that only set the state.
@@ -73,8 +80,7 @@ class Pieces:
         u, y = (np.concatenate(signal)[ticks] for signal in zip(*records, strict=True))
         guessed = np.concatenate([bridged(y) for _, y in records])[ticks]
         in_a_row = np.concatenate([measured_in_a_row(y) for _, y in records])[ticks - 1]
-        needed = min(lead, max(1, np.quantile(in_a_row[inside], policy.CLEAN_START)))
-        ready = inside & (in_a_row >= min(needed, in_a_row[inside].max()))
+        ready = inside & (in_a_row >= min(lead, _clean_start(in_a_row[inside])))
         waited = np.arange(ready.shape[1]) >= lead + policy.LONGEST_WAIT
         measured = inside & ~np.isnan(y).all(axis=2)
         counted = measured & np.logical_or.accumulate(ready | waited, axis=1)
@@ -109,6 +115,7 @@ class Pieces:
         dtype, tick = default_float(), np.arange(self.y.shape[1])
         fed = np.where((tick < self.lead)[:, None], self.guessed, self.y)
         setting = ~np.logical_or.accumulate(self.counted, axis=1)
+        last_ready = np.maximum.accumulate(np.where(self.ready, tick, -1), axis=1)
         loss = _MEASURED_MSE if np.isnan(self.y).any() else mse
 
         def inputs(measured: np.ndarray) -> np.ndarray:
@@ -126,7 +133,10 @@ class Pieces:
             held = self.held_out(fold, fold_count)
             if self.horizon:  # Free runs are timed so that one begins with the held-out stretch.
                 begin = np.maximum(self.lead, held.argmax(axis=1))[:, None]
-                afresh = (tick - begin) % (self.lead + self.horizon) >= self.horizon
+                phase = (tick - begin) % (self.lead + self.horizon)
+                # After a lost output, a run gives up to half its length for a clean start.
+                waiting = (last_ready < tick - phase) & (2 * phase < self.horizon)
+                afresh = (phase >= self.horizon) | waiting
                 measured = setting | (afresh & (kappa == 0))
                 x = inputs(measured)
             counted = self.counted & ~measured

@@ -18,8 +18,9 @@ WASTED_SHARE = 1 / 20  # Pieces keep a needlessly long lead up to this cost, to 
 
 # Lost outputs
 OUTAGE = 20  # Past so many usual pauses a run has drifted, and measurements set a better state.
-CLEAN_START = 3 / 4  # A run starts after more measured ticks in a row than this share of ticks do,
-LONGEST_WAIT = 20  # or after so many ticks, since one output may be lost for good.
+CLEAN_SHARE = 1 / 20  # Runs start where most measured ticks precede: at this share of the ticks,
+CLEAN_STARTS = 200  # or at so many if that is more, up to half. Fewer could not place a band.
+LONGEST_WAIT = 20  # Training waits no longer for such a start, as one output may be lost for good.
 ROWS_PER_TAP = 10  # With fewer complete rows, a regression adds those that lack least, up to half.
 
 # Spikes
