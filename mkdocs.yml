@@ -31,6 +31,7 @@ nav:
       - comparing.md
       - which-range.md
       - fitting.md
+      - real-tables.md
       - identification.md
       - matlab.md
       - onnx.md

@@ -36,6 +36,7 @@ from jaxnn.networks.network import Block, Network
 from jaxnn.networks.radial import Radial
 from jaxnn.networks.recipes import mlp, perceptron, rbf
 from jaxnn.networks.recurrent import elman, narx, recurrent_layer, time_delay
+from jaxnn.networks.repair import Repair
 from jaxnn.networks.wiring import Gain, Rescale, Select
 from jaxnn.properties.diagnosis import diagnose
 from jaxnn.properties.search import check_initializer, check_initializers
@@ -75,6 +76,7 @@ __all__ = [
     "PerceptronRule",
     "Radial",
     "Regressor",
+    "Repair",
     "Report",
     "Rescale",
     "Run",

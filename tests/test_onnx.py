@@ -209,7 +209,7 @@ def test_categories_are_inputs_by_name_and_unknown_ones_give_nan(exported):
     names = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     assert names["jaxnn.columns"] == ["mass", "île", "y"]
     assert names["jaxnn.categories"] == [None, ["a", "b"], [4, 6, 8]]
-    assert (names["jaxnn.outputs"], names["jaxnn.format"]) == (["p", "q"], 2)
+    assert (names["jaxnn.outputs"], names["jaxnn.format"]) == (["p", "q"], 3)
     unknown = {"île": np.array(list("abca"), object), "y_": [5.0, 8, 8, 6]}
     wanted = np.where([[True], [False], [True], [False]], np.nan, model.predict(table))
     np.testing.assert_allclose(session.run(None, feed | unknown)[0], wanted, atol=1e-12)

@@ -99,8 +99,11 @@ def _advice(text: str) -> str:
     points = "column.str.replace(r'[^-+.0-9eE]', '', regex=True)"
     if "," not in text:
         return f"Drop the signs with {points}."
-    commas = "column.str.replace(r'[^-+,0-9eE]', '', regex=True).str.replace(',', '.')"
-    return f"For a decimal comma, use {commas}; for a comma between thousands, use {points}."
+    commas = "column.str.replace(r'[^-+.,0-9eE]', '', regex=True).str.replace(',', '.')"
+    return (
+        f"For a decimal comma, read the file with decimal=',', or use {commas}. For a comma "
+        f"between thousands, read it with thousands=',', or use {points}."
+    )
 
 
 def _text(column: Column) -> Column:

@@ -1,18 +1,16 @@
 """A date as network inputs: the time itself, and its phase in the day, the week and the year."""
 
-import contextlib
-import re
 from typing import Any
 
 import numpy as np
 
 from jaxnn import _pandas as pd
 from jaxnn._data.cells import Column, first_of, is_missing
+from jaxnn._data.timelines import as_times
 
 CYCLES = 86_400 * np.array([1, 7, 365.2425])
 """In seconds."""
 DATE_INPUTS = 1 + 2 * len(CYCLES)
-_is_iso_date = re.compile(r"\d{4}(-\d\d|Q\d)").match
 _OFFSET = r".*:\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d:?\d\d)"
 
 
@@ -34,17 +32,13 @@ def as_dates(name: str, column: Column) -> Column:
     return dates
 
 
-def index_seconds(data: Any) -> np.ndarray | None:
-    """The times in the pandas index of `data`, or in a level of it; None if it holds none."""
-    index = data.index if hasattr(data, "iloc") else None
-    for level in range(0 if index is None else index.nlevels):
-        column = data.index.get_level_values(level).to_series()
-        if column.dtype.kind == "m":
-            return column.dt.total_seconds().fillna(0).to_numpy()
-        if column.dtype.kind in "MO" and _is_iso_date(str(column.iloc[0])):
-            with contextlib.suppress(ValueError):
-                seconds = clock_seconds(as_dates("The index", column), "UTC")
-                return np.nan_to_num(seconds, nan=np.nanmin(seconds))
+def index_seconds(*tables: Any) -> np.ndarray | None:
+    """Each row's time, from the first pandas index, or level of one, that holds times."""
+    for index in (table.index for table in tables if hasattr(table, "iloc")):
+        for level in range(index.nlevels):
+            times = as_times(index.get_level_values(level))
+            if times is not None and times.dtype.kind in "mM" and times.notna().any():
+                return np.nan_to_num((times - times.min()) / pd.Timedelta(1, "s"))
     return None
 
 

@@ -17,6 +17,7 @@ _MOST_COLUMNS_TRIED, _MOST_PAIRS = 10, 2000
 _OFTEN, _OVER_CHANCE = 1 / 3, 5  # How often two columns must be equal in the same pairs of rows.
 _IN_BATCHES = 0.8  # The share of the rows that must have an equal.
 _LATTICE = 0.06  # Between rounded values a small gap recurs so often; between others, at 0.02.
+_UNEVEN = 0.7  # The sizes of batches vary by less than this share of their mean.
 _LEAST_AGREEMENT, _STANDARD_ERRORS = 0.1, 3
 
 
@@ -38,7 +39,9 @@ def equal_inputs(x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         # A column in other units is no second witness.
         alone = monotone(x[:, shared][np.argsort(x[:, column])]).all()
         groups = number_rows(x[:, shared])
-        if (alone and _is_rounded(values[column])) or not _mostly_repeated(np.bincount(groups)):
+        if alone and _is_rounded(values[column], counts[column]):
+            continue
+        if not _mostly_repeated(np.bincount(groups)):
             continue
         # Specimens that are each measured at the same few settings are a design too, unless there
         # are many and they come one after the other.
@@ -97,11 +100,13 @@ def _mostly_repeated(counts: np.ndarray) -> bool:
     return bool(counts[counts > 1].sum() >= _IN_BATCHES * counts.sum())
 
 
-def _is_rounded(distinct: np.ndarray) -> bool:
+def _is_rounded(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether one column's equal values come from a lattice, or from a few favourite values."""
     distinct = distinct[np.isfinite(distinct)]
     gaps = np.diff(distinct)
     least = np.isclose(gaps, np.quantile(gaps, 0.1, method="lower"), rtol=0.1, atol=0)
-    return bool(not (distinct % 1).any() or least.sum() > 3 + _LATTICE * len(gaps))
+    on_lattice = not (distinct % 1).any() or least.sum() > 3 + _LATTICE * len(gaps)
+    return bool(on_lattice or counts.std() > _UNEVEN * counts.mean())
 
 
 def _is_grid(levels: np.ndarray, rows: int) -> bool:

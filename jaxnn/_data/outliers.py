@@ -7,11 +7,11 @@ import numpy as np
 _TAIL = 20  # So many of the largest errors show how heavy their tail is.
 _FEWEST_ERRORS = 15
 _MOST_TOGETHER, _MOST_SHARE = 3, 0.01  # Any more are a part of the data.
-_FEATURE_CHANCE, _FEATURE_RATIO = 0.001, 5.0  # A table has many features, and often skewed ones.
+_FEATURE_CHANCE, _FEATURE_RATIO = 0.002, 5.0  # A table has many features, and often skewed ones.
 _MOST_CODED = 0.1  # A far value in more of the rows is a level of its own.
 
 
-def standing_alone(sizes: np.ndarray, chance: float = 0.005, ratio: float = 3.0) -> np.ndarray:
+def standing_alone(sizes: np.ndarray, chance: float = 0.01, ratio: float = 3.0) -> np.ndarray:
     """The positions of the one to three errors whose `sizes` lie far beyond all the others.
 
     In a tail that falls as a power, with sizes s₁ ≥ s₂ ≥ ..., the spacings i·log(sᵢ/sᵢ₊₁) are
@@ -26,7 +26,7 @@ def standing_alone(sizes: np.ndarray, chance: float = 0.005, ratio: float = 3.0)
     order = np.argsort(-sizes)[: _MOST_TOGETHER + tail + 1]
     gaps = -np.diff(np.log(np.maximum(sizes[order], np.finfo(float).tiny)))
     for count in range(int(np.clip(_MOST_SHARE * len(sizes), 1, _MOST_TOGETHER)), 0, -1):
-        below = np.arange(1, tail + 1) @ gaps[count : count + tail]
+        below = np.arange(2, tail + 2) @ gaps[count : count + tail]
         needed = max(np.log(ratio), below * (chance ** (-1 / tail) - 1))
         if gaps[count - 1] > count * needed:
             return np.sort(order[:count])

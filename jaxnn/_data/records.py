@@ -1,10 +1,8 @@
-"""Recorded signals: whether data is one record or several, and whether its steps are even."""
+"""Recorded signals: whether data is one record or several."""
 
 from typing import Any
 
 import numpy as np
-
-from jaxnn._data.timelines import Timeline
 
 _MOST_CHANNELS_IN_NESTED_LISTS = 10  # Any longer, and an inner list may as well be a record.
 
@@ -67,8 +65,3 @@ def refuse_swapped(past: Any, u: Any) -> None:
             f"past holds {first!r} and then {second!r}, but the input is {name!r}. Pass "
             "past=(u, y), with the input first."
         )
-
-
-def refuse_jumps(name: str, index: Any) -> None:
-    """A pandas index shows where rows were dropped or never recorded."""
-    Timeline.of(name, index).require_unbroken(None)

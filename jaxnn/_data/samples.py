@@ -5,7 +5,7 @@
 | A fit or a study | `categories=True`, and `labels=True` for classes |
 | Any network that may have a state | `records=True` |
 | A network or model that exists | `columns=`, and `output_columns=` if those are fixed too |
-| System identification | `names=("u", "y"), evenly_sampled=True` |
+| System identification | `read_signals` in `signals.py` |
 | Inputs alone | `y=None, output_columns=Columns.numeric(0)` |
 
 Its parts also serve alone: `numeric_rows` reads one signal, and `Columns.encode` the rows to
@@ -24,7 +24,7 @@ from jaxnn._data.columns import Columns
 from jaxnn._data.dates import index_seconds
 from jaxnn._data.frames import as_table
 from jaxnn._data.labels import encode_labels
-from jaxnn._data.records import holds_records, named_records, refuse_jumps
+from jaxnn._data.records import holds_records, named_records
 from jaxnn._data.tables import (
     Records,
     Table,
@@ -49,7 +49,7 @@ class Samples:
         flat: Whether `y` came without an axis for the outputs.
         classes: The sorted labels, if `y` held labels.
         groups: The caller's groups, for the splitter to check.
-        times: For one table with dates in its index, each row's as seconds.
+        times: For a table to be fitted that has dates in its index, each row's as seconds.
         names: What errors call `x` and `y`.
     """
 
@@ -86,7 +86,7 @@ def read_samples(
     categories: bool = False,
     labels: bool = False,
     records: bool = False,
-    evenly_sampled: bool = False,
+    in_time: bool = False,
     gaps: bool = False,
     repair: bool = False,
     names: tuple[str, str] = ("x", "y"),
@@ -104,7 +104,7 @@ def read_samples(
         categories: Text and declared categories in `x` become one-hot. Otherwise all is numbers.
         labels: A single column of `y` holds class labels. Several are still read as numbers.
         records: The data may be several records; see `holds_records`.
-        evenly_sampled: Refuse a pandas index with gaps.
+        in_time: The rows are ticks, and errors call them so.
         gaps: Missing values become NaN, and missing labels -1. Otherwise they are refused.
         repair: Fold the case of rare spellings, and read the labels "" and "?" as missing.
         names: What errors call `x` and `y`.
@@ -134,9 +134,7 @@ def read_samples(
     elif y is not None:
         if categories:
             parts[y_name] = {name: _parsed(name, data) for name, data in parts[y_name].items()}
-        targets, output_columns = _numeric_records(
-            parts[y_name], output_columns, evenly_sampled, gaps
-        )
+        targets, output_columns = _numeric_records(parts[y_name], output_columns, gaps)
     if x is not None and (categories or (columns and not columns.all_numbers)):
         table, counted = _joined(x_name, parts[x_name]), None
         if gaps and targets:
@@ -145,10 +143,10 @@ def read_samples(
         columns = columns or Columns.of(x_name, table, counted, repair)
         inputs = _cut(np.atleast_2d(columns.read(x_name, table, 0.0, [])), parts[x_name])
     elif x is not None:
-        inputs, columns = _numeric_records(parts[x_name], columns, evenly_sampled, gaps)
+        inputs, columns = _numeric_records(parts[x_name], columns, gaps)
 
     read = [each for each in (inputs, targets) if each is not None]
-    unit = "ticks" if several or evenly_sampled else "rows"
+    unit = "ticks" if several or in_time else "rows"
     for record in zip(*(each.items() for each in read), strict=True):
         _require_as_many(unit, {name: len(values) for name, values in record})
     lengths = [len(values) for values in read[0].values()]
@@ -171,7 +169,7 @@ def read_samples(
         flat=y is not None and np.ndim(next(iter(parts[y_name].values()))) == 1,
         classes=classes,
         groups=as_pandas(groups),
-        times=next((t for t in map(index_seconds, (x, y) * categories) if t is not None), None),
+        times=index_seconds(x, y) if categories and gaps else None,
         names=names,
     )
 
@@ -180,12 +178,9 @@ def numeric_rows(
     name: str,
     data: Any,
     columns: Columns | None = None,
-    evenly_sampled: bool = False,
     gaps: bool = False,
 ) -> np.ndarray:
     """One table or record of numbers as floats, (rows, columns). A 1-D array is one column."""
-    if evenly_sampled and hasattr(data, "iloc"):
-        refuse_jumps(name, data.index)
     values = finite_array(name, match_columns(name, data, columns.names if columns else None), gaps)
     rows = values[:, None] if values.ndim == 1 else values
     if columns is not None:
@@ -240,14 +235,14 @@ def _require_as_many(unit: str, counts: dict[str, int]) -> None:
 
 
 def _numeric_records(
-    records: dict[str, Any], columns: Columns | None, evenly_sampled: bool, gaps: bool
+    records: dict[str, Any], columns: Columns | None, gaps: bool
 ) -> tuple[dict[str, np.ndarray], Columns]:
     """The first record names the columns, unless they have names, and the rest must match it."""
     (first, data), *others = records.items()
-    read = {first: numeric_rows(first, data, columns, evenly_sampled, gaps)}
+    read = {first: numeric_rows(first, data, columns, gaps)}
     names = (columns and columns.names) or column_names(data)
     columns = Columns((None,) * read[first].shape[1], tuple(names) if names else None)
-    read |= {name: numeric_rows(name, data, columns, evenly_sampled, gaps) for name, data in others}
+    read |= {name: numeric_rows(name, data, columns, gaps) for name, data in others}
     return read, columns
 
 

@@ -39,7 +39,7 @@ def read_signals(
         tables[names[1]],
         columns=columns,
         output_columns=output_columns,
-        evenly_sampled=True,
+        in_time=True,
         gaps=True,
         names=names,
     )

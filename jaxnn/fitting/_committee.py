@@ -1,5 +1,6 @@
 """Join the trained candidates into one committee, weighted by their held-out outputs."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,13 +38,12 @@ class Committee:
         """The share of the variance between members that is left in `outputs`."""
         return (len(self.folds.validation) - 1) / (self.folds.members - 1)
 
-    def disagreement(self) -> np.ndarray:
-        """That variance, at each validation row."""
-        if len(self.members) == 1:
-            return np.zeros_like(self.outputs)
+    @functools.cached_property
+    def member_outputs(self) -> np.ndarray:
+        """Those of every member at each validation row, (members, rows, out)."""
         rows = self.folds.validation_rows
         outputs, _ = evaluate_members(self.members, self.folds.problems(self.members.net, [rows]))
-        return outputs[:, : len(rows)].var(axis=0, dtype=float)
+        return outputs[:, : len(rows)]
 
     def network(self) -> tuple[Network, Params]:
         """The mean of the members, and its parameters."""

@@ -80,7 +80,7 @@ def _starts_and_jobs(
     problems = [folds.problem(candidate.net, rows, folds.size) for rows in folds.training]
     jobs = [Job(each, candidate.epochs, candidate.batch_size, watched) for each in problems]
     start = draw_members(candidate.net, problems[0], initializer, key, np.arange(folds.members))
-    return start, PerMember(jobs, folds.fold_of_member)
+    return start, PerMember(jobs, np.arange(folds.members) % len(jobs))
 
 
 def _checkpoints(epochs: int) -> list[int]:

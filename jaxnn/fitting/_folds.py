@@ -61,10 +61,6 @@ class Folds:
     def validation_rows(self) -> np.ndarray:
         return np.concatenate(self.validation)
 
-    @property
-    def fold_of_member(self) -> np.ndarray:
-        return np.arange(self.members) % len(self.training)
-
     def problem(self, net: Network, rows: np.ndarray, size: int) -> Problem:
         layout = Layout.of_rows(rows).padded((size,))
         return layout.problem(net, self.loss, self.x, self.y, self.weight, masked=True)

@@ -54,9 +54,16 @@ CLEARLY_WORSE = 1.25  # With errors so much larger, a 95% interval covers only 8
 STANDARD_ERRORS = 2.5  # And the difference must pass its noise by this much.
 CONTROL_FOLDS = 7  # One row in so many is held out singly, for comparison.
 CUTS = 0.4, 0.85  # The shares of the rows between which validation in time makes its cuts.
+FEWEST_CUTS = 2  # There is one for each fold, but a single stretch may be a freak.
 AHEAD = 1 / 3  # The share of the rows after a cut that are predicted: a usual test set.
-FEWEST_INDEPENDENT = 25  # However alike the errors, intervals gain at most the margin of so many.
+PROBE_ROWS = 5000  # The second validation has as many networks as see about so many rows in all.
 REHEARSED_SHARE = 0.05  # A candidate with less hardly changes the error.
+
+# Intervals.
+BAND_ROWS, MOST_BANDS = 60, 5  # The rows among which the gain from averaging is measured.
+LEAST_LEFT = 1 / 4  # Of the members' squared error, in that of their mean.
+OPTIMISM = 1.5  # Intervals widen by so many parts in n for each slope that n errors have set.
+FEWEST_INDEPENDENT = 25  # However alike the errors, intervals gain at most the margin of so many.
 
 # The result.
 LEAST_SHARE = 1e-4  # A candidate with less would only slow down every prediction.

@@ -42,7 +42,7 @@ def looking_ahead(fit: Fit, times: np.ndarray) -> Fit:
     at the end of the range, unless following its trend predicts better.
     """
     fit, setup, x = replace(fit, ahead=True), fit.setup, fit.setup.rows.x
-    earlier, later = _cuts(times, len(setup.folds.validation))
+    earlier, later = _cuts(times, max(policy.FEWEST_CUTS, len(setup.folds.validation)))
     members = _rehearsal(fit, earlier, fit.committee.weights)
     following = _held_out(fit, members, later)
     order = np.argsort(times, kind="stable")
@@ -83,14 +83,14 @@ def _signs(fit: Fit) -> Iterator[Together]:
 def _is_clearly_worse(fit: Fit, together: Together) -> bool:
     """Networks hold out rows in both ways at once, so that only the way differs."""
     folds, keys = fit.setup.folds, together.keys[fit.setup.rows.places]
-    count, random = len(folds.validation), numpy_generator(fit.setup.choices.key)
+    count = min(len(folds.validation), max(2, round(policy.PROBE_ROWS / len(keys))))
+    random = numpy_generator(fit.setup.choices.key)
     if together.in_time:
         others, apart = _cuts(keys, count)
     else:
-        fold = random_folds(np.zeros(len(keys)), policy.MOST_FOLDS, random, keys)
-        others, apart = (
-            [np.flatnonzero((fold == i) == side) for i in range(count)] for side in (False, True)
-        )
+        fold = random_folds(np.zeros(len(keys)), max(count, policy.FEWEST_FOLDS), random, keys)
+        apart = [np.flatnonzero(fold == i) for i in range(count)]
+        others = [np.delete(folds.rows, rows) for rows in apart]
     lot = random_folds(fit.setup.rows.y[:, 0], policy.CONTROL_FOLDS, random)
     single = [rows[lot[rows] == i % policy.CONTROL_FOLDS] for i, rows in enumerate(others)]
     training = [np.setdiff1d(*pair) for pair in zip(others, single, strict=True)]
@@ -98,7 +98,7 @@ def _is_clearly_worse(fit: Fit, together: Together) -> bool:
         return False
 
     weights = fit.committee.weights
-    members = _rehearsal(fit, training, weights.sum() * np.eye(len(weights))[weights.argmax()])
+    members = _rehearsal(fit, training, np.eye(len(weights))[weights.argmax()])
     easy, hard = (_held_out(fit, members, parts) for parts in (single, apart))
     a, b = _sizes(fit.setup, easy), _sizes(fit.setup, hard)
     noise = np.sqrt(a.var() / len(np.unique(easy.rows)) + b.var() / len(np.unique(hard.rows)))
@@ -116,9 +116,10 @@ def _cuts(times: np.ndarray, count: int) -> tuple[Parts, Parts]:
 
 
 def _rehearsal(fit: Fit, training: Parts, weights: np.ndarray) -> Members:
-    """The fit's candidates, trained as long as it chose to on other rows, and weighted."""
+    """The fit's candidates, trained as long as it chose to, with one member for each part."""
     setup, choices = fit.setup, fit.setup.choices
-    folds = replace(setup.folds, training=training, size=max(setup.folds.size, *map(len, training)))
+    size = max(setup.folds.size, *map(len, training))  # The fit's own size is compiled already.
+    folds = replace(setup.folds, training=training, size=size, members=len(training))
     rule, plan = as_initializer(choices.initializer), {each.net: each for each in setup.candidates}
     used = np.flatnonzero(weights >= policy.REHEARSED_SHARE * weights.sum())
     trained = [
@@ -135,7 +136,7 @@ def _held_out(fit: Fit, members: Members, parts: Parts, views: Parts | None = No
     problems = [
         each.problem(members.net, rows, size) for each, rows in zip(own, parts, strict=True)
     ]
-    outputs, _ = evaluate_members(members, PerMember(problems, folds.fold_of_member))
+    outputs, _ = evaluate_members(members, PerMember(problems, np.arange(len(parts))))
     scale = fit.committee.weights.sum()
     return HeldOut(np.concatenate(parts), scale * folds.by_row(outputs, parts))
 

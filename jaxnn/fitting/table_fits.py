@@ -11,7 +11,7 @@ from jaxnn._data.samples import Samples, read_samples
 from jaxnn._numerics import Key
 from jaxnn._progress import until_ctrl_c
 from jaxnn.fitting import _policy as policy
-from jaxnn.fitting._calibration import calibrate
+from jaxnn.fitting._calibration import calibrate, output_scaling
 from jaxnn.fitting._fit import Choices, Fit, Setup
 from jaxnn.fitting._rows import Rows
 from jaxnn.fitting._second_validation import by_honest_folds, looking_ahead
@@ -85,7 +85,7 @@ def fit_regressor(
         *fit.committee.network(),
         input_scaling=fit.inputs.scaling,
         repair=fit.inputs.repair,
-        output_scaling=fit.setup.to_units,
+        output_scaling=output_scaling(fit),
         columns=samples.columns,
         output_names=samples.output_columns.names,
         summary=summary(fit),

@@ -24,7 +24,7 @@ LONGEST_WAIT = 20  # Training waits no longer for such a start, as one output ma
 ROWS_PER_TAP = 10  # With fewer complete rows, a regression adds those that lack least, up to half.
 
 # Spikes
-SPIKE_CHANCE = 0.001  # That one view takes the end of a heavy tail for a spike. There are four.
+SPIKE_CHANCE = 0.002  # That one view takes the end of a heavy tail for a spike. There are four.
 SPIKE_SHARE = 0.02  # A far value that is more frequent is a state of the plant, such as "off".
 SPIKE_ROUNDS = 3  # A large spike hides smaller ones until it is gone.
 SPIKE_SUSPECTS = 3  # No more errors can stand alone together.

@@ -29,23 +29,13 @@ class ErrorSample:
     usual: tuple[float, ...]
 
     @classmethod
-    def of(
-        cls,
-        errors: np.ndarray,
-        variance: np.ndarray | float = 0.0,
-        unaveraged: float = 0.0,
-    ) -> "ErrorSample":
+    def of(cls, errors: np.ndarray, variance: np.ndarray | float = 0.0) -> "ErrorSample":
         """A sample, of bounded length, that stands for `errors`, (rows, outputs).
 
-        `variance` is that of an ensemble's members at each row, and `unaveraged` the share of it
-        that is in the errors: 1 if they are single members', and 0 if they are the ensemble's.
+        `variance` is that of an ensemble's members at each row.
         """
-        square = np.mean(errors**2, axis=0)
-        disagreement = np.broadcast_to(variance, errors.shape).mean(axis=0)
-        # A mean errs less than its members, by their variance (Krogh and Vedelsby 1995).
-        usual = np.maximum(square - unaveraged * disagreement, square / 4)
-        scores = np.abs(errors) * np.sqrt(usual / np.where(square > 0, square, 1))
-        scores /= _widening(variance, usual)
+        usual = np.mean(errors**2, axis=0)
+        scores = np.abs(errors) / _widening(variance, usual)
         count = min(len(errors), _MOST_KEPT)
         levels = (np.arange(count) + 0.5) / count
         sizes = np.quantile(scores, levels, axis=0, method="inverted_cdf")

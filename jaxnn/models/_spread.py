@@ -16,8 +16,8 @@ import numpy as np
 Curve = tuple[int, tuple[float, ...], tuple[float, ...]]
 """The signal (0 for p, and 1 + j for zⱼ), the knots, and the values there."""
 
-_KNOTS = (0.01, 0.25, 0.5, 0.75, 0.99)  # As quantiles.
-_STEP = 0.4  # The prior's standard deviation for the change from one knot to the next.
+_KNOTS = (0.01, 0.25, 0.5, 0.75, 0.9, 0.99)  # As quantiles.
+_STEP = 0.55  # The prior's standard deviation for the change from one knot to the next.
 _MOST_INPUTS, _MOST_ROWS, _ITERATIONS = 3, 5000, 12
 _FAR = 0.5  # Of an input's range. Beyond that, intervals widen with the distance.
 _NEAR_CONSTANT = 0.01  # Of its value: the range of an input that never varied.

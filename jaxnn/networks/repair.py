@@ -58,8 +58,9 @@ class Repair(Block):
         return self._of_rows(np, rows)
 
     def _of_rows(self, xp: Any, x: Any) -> Any:
-        (low, high), missing = self.limits.astype(x.dtype), xp.isnan(x)
-        z = xp.clip(xp.where(missing & self.fills, 0, x), low, high)
+        row, missing = (1,) * (x.ndim - 1) + (-1,), xp.isnan(x)
+        low, high = self.limits.astype(x.dtype).reshape(2, *row)
+        z = xp.clip(xp.where(missing & self.fills.reshape(row), 0, x), low, high)
         flags = missing[..., np.array(self.flagged, int)].astype(x.dtype)
         return xp.concatenate([z[..., self.kept], flags], axis=-1)
 

@@ -38,8 +38,10 @@ def export(
     """Write a model with its scaling and members, for any number of rows.
 
     The file takes `x`, (batch, columns), in the data's units, or one input per column if some
-    are categories or dates. It returns `y`, or a classifier's `label` and `probabilities`. A dynamic model
-    is written as one tick, which also takes `state` and returns `next_state`; start from zeros.
+    are categories or dates. It returns `y`, or a classifier's `label` and `probabilities`. A
+    dynamic model is written as one tick, which also takes `state` and returns `next_state`; start
+    from zeros.
+
     A row with infinity, an unknown category, an overflow, or a gap in a column that had none in
     training gets NaN, and no class. So does a tick at which a `DynamicModel` has diverged.
 

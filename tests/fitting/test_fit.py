@@ -288,7 +288,12 @@ def test_stacking_weighs_independent_errors_by_their_precision():
     ("change", "message"),
     [
         ({"y": Y[:-1]}, "x has 400 rows but y has 399"),
-        ({"y": np.r_[Y[:-1], np.nan]}, "y holds nan at row 399"),
+        ({"y": np.r_[Y[:-1], np.inf]}, "y holds inf at row 399"),
+        ({"y": Y * np.nan}, "needs two rows with a target"),
+        ({"groups": np.arange(399)}, "one for each of the 400 rows"),
+        ({"groups": np.ones(400)}, "groups needs at least 2 different groups"),
+        ({"groups": np.arange(400), "split_by": "time"}, "Pass one"),
+        ({"split_by": "group"}, "Choose from: time, random"),
         ({"x": X[:1], "y": Y[:1]}, "needs two rows"),
         ({"net": jaxnn.mlp([5, 1])}, "needs 6 inputs"),
         ({"net": jaxnn.mlp([6, 1], output="logsig")}, "need a linear output"),
@@ -301,12 +306,10 @@ def test_bad_input_is_named(change, message):
         jaxnn.fit_regressor(**{"x": X, "y": Y} | change)
 
 
-def test_the_public_tables_name_their_gaps(shared_data):
-    penguins = pd.read_csv(shared_data / "penguins" / "penguins.csv")
-    with pytest.raises(ValueError, match="'bill_length_mm' of x holds nan at row 3"):
-        jaxnn.fit_classifier(penguins.drop(columns="species"), penguins.species)
+def test_the_public_tables_fit_with_their_gaps(shared_data):
     cars = pd.read_csv(shared_data / "auto_mpg" / "auto-mpg.data", sep=r"\s+", header=None)
-    with pytest.raises(ValueError, match=r"Column 3 of x holds '\?' at row 32"):
-        jaxnn.fit_regressor(cars.drop(columns=0), cars[0])
     with pytest.raises(ValueError, match="Column 8 of x .* free text"):
-        jaxnn.fit_regressor(cars.drop(columns=[0, 3]), cars[0])
+        jaxnn.fit_regressor(cars.drop(columns=0), cars[0])
+    model = jaxnn.fit_regressor(cars.drop(columns=[0, 8]), cars[0], net=jaxnn.mlp([7, 1]))
+    assert "6 missing cells in '3'" in model.summary
+    assert np.std(model.predict(cars) - cars[0]) == pytest.approx(3.3, abs=0.05)
