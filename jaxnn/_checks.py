@@ -31,6 +31,11 @@ def warn_caller(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
+def counted(count: int | np.integer, noun: str) -> str:
+    """Such as "1 gap" or "2 gaps"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     """`value` as an int of at least `minimum`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:

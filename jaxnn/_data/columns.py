@@ -174,7 +174,7 @@ class Columns:
         if missing.any() and index not in self.gaps:
             raise ValueError(
                 f"{first_of(name, column, missing)}, a missing value. Drop such rows or fill them "
-                "in. Only a model that was fitted with gaps in a column takes them there."
+                "in. Only fits take gaps, and their models only in the columns that had some."
             )
         if missing.all():
             pass

@@ -46,18 +46,18 @@ class FarOut(NamedTuple):
         return len(self.rows) <= _MOST_TOGETHER
 
 
-def far_out(values: np.ndarray) -> FarOut | None:
+def far_out(values: np.ndarray, share: float = _MOST_CODED) -> FarOut | None:
     """A column's wild values, if it has any.
 
-    A code such as 9999 may occur many times, and counts once. The bounds lie twice as far from the
-    median as any ordinary value does.
+    A code such as 9999 may fill this `share` of the rows, and counts once. The bounds lie twice as
+    far from the median as any ordinary value does.
     """
     present = values[~np.isnan(values)]
     if len(present) < _FEWEST_ERRORS:
         return None
     centre = float(np.median(present))
     sizes, counts = np.unique(np.abs(present[present != centre] - centre), return_counts=True)
-    once = np.cumsum(counts[::-1])[::-1] <= max(1, _MOST_CODED * len(present))
+    once = np.cumsum(counts[::-1])[::-1] <= max(1, share * len(present))
     once[:-_MOST_TOGETHER] = False
     if len(sizes) < 2 or not once.any():
         return None

@@ -133,7 +133,9 @@ def read_samples(
         targets, output_columns = _cut(codes[:, None], parts[y_name]), Columns.numeric(1)
     elif y is not None:
         if categories:
-            parts[y_name] = {name: _parsed(name, data) for name, data in parts[y_name].items()}
+            parts[y_name] = {
+                name: parsed_targets(name, data) for name, data in parts[y_name].items()
+            }
         targets, output_columns = _numeric_records(parts[y_name], output_columns, gaps)
     if x is not None and (categories or (columns and not columns.all_numbers)):
         table, counted = _joined(x_name, parts[x_name]), None
@@ -251,7 +253,7 @@ def _is_one_column(records: dict[str, Any]) -> bool:
     return len(shape) != 2 or shape[1] == 1
 
 
-def _parsed(name: str, y: Any) -> Any:
+def parsed_targets(name: str, y: Any) -> Any:
     """Targets that are numbers held as text, as numbers. One "?" in a file makes them so."""
     table = as_table(name, y)
     if isinstance(table, np.ndarray) or all(kind.kind != "O" for kind in table.dtypes):

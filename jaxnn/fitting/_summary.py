@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxnn._checks import counted
 from jaxnn._data.samples import has_target
 from jaxnn.fitting import _policy as policy
 from jaxnn.fitting._fit import Fit
@@ -41,10 +42,10 @@ def _reading(fit: Fit) -> Iterator[str]:
     samples, x = fit.setup.rows.samples, fit.setup.rows.x
     columns, sources = samples.columns, samples.columns.sources
     if lacking := int(np.sum(~has_target(samples.y, samples.classes))):
-        yield f"Left out: {_counted(lacking, 'row')} without a target."
+        yield f"Left out: {counted(lacking, 'row')} without a target."
     if columns.empty:
         listed = columns.listed(columns.empty)
-        yield f"Left out: {_counted(len(columns.empty), 'empty column')}, {listed}."
+        yield f"Left out: {counted(len(columns.empty), 'empty column')}, {listed}."
     varying = sources[np.not_equal(fit.inputs.scaling.gain, 0)]
     if constant := sorted(set(sources.tolist()) - {*varying.tolist(), *columns.gaps}):
         yield f"Constant, and so ignored: {columns.listed(constant)}."
@@ -55,7 +56,7 @@ def _reading(fit: Fit) -> Iterator[str]:
             if fit.inputs.block.flagged
             else "Filled with the mean"
         )
-        yield f"{how}: {_counted(cells, 'missing cell')} in {columns.listed(gaps)}."
+        yield f"{how}: {counted(cells, 'missing cell')} in {columns.listed(gaps)}."
     if columns.dates:
         listed = columns.listed(column for column, _ in columns.dates)
         yield f"Read as the time and its phase in the day, week and year: {listed}."
@@ -81,7 +82,7 @@ def _repairs(fit: Fit) -> Iterator[str]:
             yield f"In {columns.listed([column])}, {spelling!r} is read as {level!r}."
     for index, (wild, _, _) in rows.far.items():
         first, used = wild[0], np.isin(wild, rows.places).any()
-        others = f" and {_counted(len(wild) - 1, 'more row')}" if len(wild) > 1 else ""
+        others = f" and {counted(len(wild) - 1, 'more row')}" if len(wild) > 1 else ""
         yield (
             f"Bounded: {columns.listed([columns.sources[index]])}, which lies far out in row "
             f"{first} ({rows.samples.x[first, index]:.6g}){others}."
@@ -137,7 +138,3 @@ def _score(fit: Fit, places: np.ndarray | None = None, more: np.ndarray | None =
 
 def _numbers(values: np.ndarray, digits: int) -> str:
     return ", ".join(f"{value:.{digits}g}" for value in values)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

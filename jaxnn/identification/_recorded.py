@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxnn._checks import counted
 from jaxnn._data.sample_times import SampleTime
 from jaxnn._data.samples import Samples
 from jaxnn._data.scaling import standardizer
 from jaxnn._data.tables import Records
 from jaxnn.identification import _policy as policy
-from jaxnn.identification._rows import Rows, counted
+from jaxnn.identification._rows import Rows
 from jaxnn.networks.wiring import Rescale
 
 Record = tuple[np.ndarray, np.ndarray]

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._checks import counted
 from jaxnn._data.records import holds_records, named_records
 from jaxnn._data.sample_times import SampleTime
 from jaxnn._data.signals import Signals, read_signals
 from jaxnn._data.tables import Records
 from jaxnn.identification import _policy as policy
-from jaxnn.identification._spikes import far_out, find_spikes
+from jaxnn.identification._spikes import find_spikes, wild_ticks
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Rows:
         found = find_spikes([(self.u[each], self.y[each]) for each in stretches], max_lag)
         place, channels = np.nonzero(found)
         spikes = np.concatenate(stretches)[place], channels
-        impulses = [(row, c) for c, signal in enumerate(self.u.T) for row in far_out(signal)]
+        impulses = [(row, c) for c, signal in enumerate(self.u.T) for row in wild_ticks(signal)]
         notes = [
             self._listed(
                 1, list(zip(*spikes, strict=True)), "Treated as lost (repair=False keeps it)"
@@ -156,8 +157,3 @@ def _read_each(u: Any, y: Any) -> tuple[list[Signals], int]:
     if not read:
         raise ValueError("y is empty. Pass at least one record.")
     return read, len(outputs) - len(read)
-
-
-def counted(count: int | np.integer, noun: str) -> str:
-    """Such as "1 gap" or "2 gaps"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

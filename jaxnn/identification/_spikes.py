@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxnn._data.outliers import standing_alone
+from jaxnn._data.outliers import far_out, standing_alone
 from jaxnn.identification import _policy as policy
 
 _alone = functools.partial(standing_alone, chance=policy.SPIKE_CHANCE)
@@ -25,7 +25,7 @@ def find_spikes(records: list[tuple[np.ndarray, np.ndarray]], max_lag: int) -> n
     longest = min(max_lag, affordable, policy.MOST_TAPS // max(1, u.shape[1]))
     # Long delays leave the first ticks of a record untested, so short ones are tried too.
     delays = sorted({min(longest, policy.FIRST_ORDER), longest}) if u.size else [0]
-    views: list[Callable[[np.ndarray], np.ndarray]] = [far_out, _jumping]
+    views: list[Callable[[np.ndarray], np.ndarray]] = [wild_ticks, _jumping]
     views += [functools.partial(_unexplained, u, each) for each in delays]
     kept = y.copy()
     for signal in kept.T:
@@ -38,15 +38,10 @@ def find_spikes(records: list[tuple[np.ndarray, np.ndarray]], max_lag: int) -> n
     return np.delete(np.isnan(kept) & ~np.isnan(y), ends + np.arange(len(ends)), 0)
 
 
-def far_out(y: np.ndarray) -> np.ndarray:
+def wild_ticks(y: np.ndarray) -> np.ndarray:
     """The ticks whose values lie far beyond all others. A logger's code may occur several times."""
-    measured = y[~np.isnan(y)]
-    if not len(measured):
-        return np.zeros(0, int)
-    levels, counts = np.unique(measured, return_counts=True)
-    wild = _alone(np.abs(levels - np.median(measured)))
-    rare = counts[wild] <= max(1, policy.SPIKE_SHARE * len(measured))
-    return np.flatnonzero(np.isin(y, levels[wild[rare]]))
+    found = far_out(y, policy.SPIKE_SHARE)
+    return found.rows if found else np.zeros(0, int)
 
 
 def _jumping(y: np.ndarray) -> np.ndarray:

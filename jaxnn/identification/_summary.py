@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from jaxnn._checks import counted
 from jaxnn.identification._corrections import Form
 from jaxnn.identification._horizons import Pool
 from jaxnn.identification._lags import Lags
 from jaxnn.identification._limits import Limit
 from jaxnn.identification._recorded import Recorded
-from jaxnn.identification._rows import counted
 from jaxnn.training._members import Members
 
 

@@ -11,16 +11,14 @@ from jax import Array
 from jaxnn import _pandas as pd
 from jaxnn._checks import whole_number
 from jaxnn._data.columns import Columns
-from jaxnn._data.records import refuse_swapped
 from jaxnn._data.sample_times import SampleTime
-from jaxnn._data.signals import bridged, measured_in_a_row, read_signals
 from jaxnn._data.tables import Table
-from jaxnn._data.timelines import Timeline
 from jaxnn._engine.devices import preferring_cpu
 from jaxnn._engine.programs import jit_per_network, map_rows, round_up
 from jaxnn._numerics import Params, precision_of
 from jaxnn._struct import STATIC
 from jaxnn.models._intervals import ErrorSample, half_width_ahead
+from jaxnn.models._run_reader import RunReader
 from jaxnn.models.base import FINDING, BaseModel, fixed_scaling
 from jaxnn.models.stepper import DivergenceError, Stepper
 from jaxnn.networks._simulator import Simulator, memory_length
@@ -112,11 +110,13 @@ class DynamicModel(BaseModel):
         the three has a column for each output.
         """
         parts = self.forecast(u, past=past, steps=steps, level=level)
-        own = None if u is None else self._read(u)[1]
-        before = None if past is None else self._read(*self._pair(past), prefix="past ")[1]
+        own = None if u is None else self._reader.read(u)[1]
+        before = (
+            None if past is None else self._reader.read(*self._reader.pair(past), prefix="past ")[1]
+        )
         index = own.labels if own else None
         if before and not own:
-            index = before.after(len(parts[0]), self._sample_time)
+            index = before.after(len(parts[0]), self._reader.sample_time)
         names = ["forecast", "low", "high"]
         outputs = self.output_names or range(self.net.outputs)
         columns = names if self.flat else pd.MultiIndex.from_product([names, outputs])
@@ -131,7 +131,7 @@ class DynamicModel(BaseModel):
         also takes the inputs of `net` alone, as `Model.predict` does.
         """
         if y is not None:
-            rows, line = self._unbroken(u, y)
+            rows, line = self._reader.unbroken(u, y)
         elif self.primed and u is not None:
             if (x := self.network_inputs(u)).ndim == 1:
                 return self.predict(np.reshape(self._columns.encode("x", u), (1, -1)), past=past)[0]
@@ -140,18 +140,20 @@ class DynamicModel(BaseModel):
             raise ValueError("predict needs the measured outputs y. Without them, use free_run.")
         memory = memory_length(self.net.member)
         if whole_number("ahead", ahead) > 1 and memory is not None:
-            before = self._past(past, memory + ahead - 1, u, line)
+            before = self._reader.past(past, memory + ahead - 1, u, line)
             filled = self._coasted(before, rows)[len(before) - (memory + ahead - 1) :]
             return self._answer(self._ahead(filled, memory, ahead))
         if ahead > 1:  # No window of measurements fixes a hidden state.
             rows[:, -1] = 0
-        return self._answer(self._run(self._past(past, None, u, line), rows)[:, 0])
+        return self._answer(self._run(self._reader.past(past, None, u, line), rows)[:, 0])
 
     def start(self, past: Any = None) -> Stepper:
         """A simulation that goes on from `past` one tick at a time, for a control loop."""
-        net, scaling, before = self._steered, self._row_scaling, self._past(past)
+        net, scaling, before = self._steered, self._row_scaling, self._reader.past(past)
         params, answer = self._checked_params(), self._answer
-        return Stepper(net, params, before, scaling, lambda u, y: self._unbroken(u, y)[0], answer)
+        return Stepper(
+            net, params, before, scaling, lambda u, y: self._reader.unbroken(u, y)[0], answer
+        )
 
     def with_loop(self, loop: str) -> Self:
         """The same model, whose `net`, `model(x)` and export take other inputs.
@@ -182,113 +184,24 @@ class DynamicModel(BaseModel):
             constants[:, self.net.inputs : -1] = dataclasses.astuple(after.inverse())
         return Rescale(*constants)
 
-    @property
-    def _sample_time(self) -> SampleTime | None:
-        return SampleTime.parse(self.sample_time) if self.sample_time else None
-
-    def _read(
-        self, u: Table | None, y: Table | None = None, ticks: int = 1, prefix: str = ""
-    ) -> tuple[np.ndarray, Timeline | None]:
-        """Scaled rows [u, y, κ], with κ = 1 if `y` is given; `ticks` of them if neither is."""
-        inputs, outputs = self.net.inputs, self.net.outputs
-        if (u is None) != (inputs == 0):
-            needs = "has no input, so pass None" if u is not None else "needs its inputs"
-            raise ValueError(f"This system {needs} as {prefix}u.")
-        if u is None and y is None:
-            return np.zeros((ticks, outputs + 1)), None
-        given, line = read_signals(
-            u,
-            y,
-            (f"{prefix}u", f"{prefix}y"),
-            self.columns or Columns.numeric(inputs),
-            Columns.numeric(0) if y is None else Columns((None,) * outputs, self.output_names),
-            self._sample_time,
+    @functools.cached_property
+    def _reader(self) -> RunReader:
+        return RunReader(
+            self.net,
+            self._row_scaling,
+            self.columns or Columns.numeric(self.net.inputs),
+            Columns((None,) * self.net.outputs, self.output_names),
+            SampleTime.parse(self.sample_time) if self.sample_time else None,
+            self.past_length,
+            self.primed,
         )
-        if line:
-            cure = "Resample it, or if the index is wrong, pass arrays."
-            line.require_rate(self._sample_time, "the model", cure)
-        rows = np.zeros((len(given.x), inputs + outputs + 1))
-        rows[:, :inputs] = given.x
-        if y is not None:
-            rows[:, inputs:-1], rows[:, -1] = given.y, 1
-        return self._row_scaling.on_host(rows), line
-
-    def _unbroken(
-        self, u: Table | None, y: Table | None = None, ticks: int = 1
-    ) -> tuple[np.ndarray, Timeline | None]:
-        """`_read`, for rows that must be simulated in one run."""
-        rows, line = self._read(u, y, ticks)
-        if line:
-            line.require_unbroken(self._sample_time)
-        for row, channel in np.argwhere(np.isnan(rows[:, : self.net.inputs]))[:1]:
-            names = self.columns and self.columns.names
-            column = f", column {names[channel]!r}" if names else ""
-            raise ValueError(
-                f"u holds nan at row {row}{column}, and no output can be simulated without its "
-                "input. Fill it in, or start a new run after it, with a new past."
-            )
-        return rows, line
-
-    def _pair(self, past: Any) -> tuple[Table | None, Table]:
-        is_pair = isinstance(past, tuple | list) and len(past) == 2
-        if not self.net.inputs and past is not None and not (is_pair and past[0] is None):
-            return None, past
-        if not is_pair or past[1] is None:
-            form = "(u, y)" if self.net.inputs else "y"
-            raise ValueError(
-                f"Pass past={form}: the signals for the {self.past_length} or more ticks before "
-                "row 0."
-            )
-        return past[0], past[1]
-
-    def _past(
-        self,
-        past: Any,
-        needed: int | None = None,
-        u: Table | None = None,
-        following: Timeline | None = None,
-    ) -> np.ndarray:
-        """The rows of `past` that matter to the run on `u`."""
-        optional = needed is None and self.primed
-        needed = self.past_length if needed is None else needed
-        if past is None and (optional or not needed):
-            return np.zeros((0, self.net.member.in_size))
-        refuse_swapped(pair := self._pair(past), u)
-        rows, line = self._read(*pair, prefix="past ")
-        if line and following:
-            following.require_after(line, self._sample_time)
-        # Only what follows the last gap and the last lost input leads up to row 0.
-        run = rows[line.last_run(self._sample_time)] if line else rows
-        usable = int(measured_in_a_row(run[:, : self.net.inputs])[-1])
-        if usable < needed:
-            since = " since its last gap or lost input" * (usable < len(rows))
-            cure = "Fill that in, or start later." if since else "Pass more of it."
-            raise ValueError(f"past has {usable} ticks{since}, but {needed} are needed. {cure}")
-        rows, memory = run[len(run) - usable :], memory_length(self.net.member)
-        # A hidden state can only be run in from rest, and then all the past helps.
-        return rows if memory is None else self._from_measured(rows, memory, max(needed, memory))
-
-    def _from_measured(self, rows: np.ndarray, memory: int, needed: int) -> np.ndarray:
-        """The last `needed` rows, and any more back to `memory` measured ones that set a state."""
-        y, latest = rows[:, self.net.inputs : -1], max(0, len(rows) - needed)
-        if not memory or not np.isnan(y[latest : latest + memory]).any():
-            return rows[latest:]
-        ends = np.flatnonzero(measured_in_a_row(y[: latest + memory]) >= memory)
-        if len(ends):
-            return rows[ends[-1] + 1 - memory :]
-        if (count := np.sum(~np.isnan(y), axis=0).min()) < memory:
-            raise ValueError(
-                f"past y has {count} measured ticks, but {memory} are needed. Pass more of it."
-            )
-        y[:memory] = bridged(y)[:memory]  # Later measurements wash these guesses out.
-        return rows
 
     def _free_run(self, u: Table | None, past: Any, steps: int | None) -> np.ndarray:
         if u is not None and steps is not None:
             raise ValueError("Pass u or steps, not both: there is one output for each row of u.")
         ticks = 0 if self.net.inputs or u is not None else whole_number("steps", steps)
-        rows, line = self._unbroken(u, ticks=ticks)
-        return self._run(self._past(past, None, u, line), rows)
+        rows, line = self._reader.unbroken(u, ticks=ticks)
+        return self._run(self._reader.past(past, None, u, line), rows)
 
     def _run(self, before: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each of the `rows`, the median and then the members: (ticks, 1 + members, out)."""

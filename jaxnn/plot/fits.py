@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxnn._checks import choose, whole_number
+from jaxnn._data.cells import is_missing
 from jaxnn._data.columns import Columns
-from jaxnn._data.samples import numeric_rows
+from jaxnn._data.samples import numeric_rows, parsed_targets
 from jaxnn._data.tables import Table, as_pandas
 from jaxnn._data.timelines import dates_as_index
 from jaxnn.models.base import BaseModel
@@ -25,7 +26,7 @@ def predicted_against_actual(
     predicted, actual, name = _pair(model, model.predict(x), y, output)
     ax = axes_or_new(ax, (4.8, 4.6))
     ax.scatter(actual, predicted, s=14, alpha=0.6, linewidths=0)
-    ax.axline((actual.mean(), actual.mean()), slope=1, color="0.3", linewidth=1)
+    ax.axline((np.nanmean(actual), np.nanmean(actual)), slope=1, color="0.3", linewidth=1)
     ax.set(xlabel=f"actual {name}", ylabel=f"predicted {name}", title=_error(predicted, actual))
     ax.set_aspect("equal", "datalim")
     return ax
@@ -51,6 +52,9 @@ def confusion_matrix(model: Classifier, x: Table, y: Table, *, ax: Axes | None =
         raise TypeError("model must come from fit_classifier.")
     predicted, actual = model.predict(x), np.asarray(y).ravel()
     _check_rows(predicted, actual)
+    labelled = pd.Series(actual).isin(model.classes).to_numpy() | ~is_missing(pd.Series(actual))
+    labelled &= ~np.ma.getmask(y).ravel()
+    predicted, actual = predicted[labelled], actual[labelled]
     classes = pd.Index(model.classes).union(pd.Index(actual).unique(), sort=False)
     counts = (
         pd.crosstab(actual, predicted)
@@ -157,9 +161,9 @@ def _pair(
         str(name): i for i, name in enumerate(names or ())
     }
     index = choose("output", str(output), places)
-    if is_record := isinstance(model, DynamicModel):
-        y = dates_as_index("y", as_pandas(y))
-    actual = numeric_rows("y", y, Columns((None,) * count, names), gaps=is_record)
+    y = as_pandas(y)
+    y = dates_as_index("y", y) if isinstance(model, DynamicModel) else parsed_targets("y", y)
+    actual = numeric_rows("y", y, Columns((None,) * count, names), gaps=True)
     _check_rows(predicted, actual)
     name = plain(names[index]) if names else "y" if count == 1 else f"y{index}"
     return predicted.reshape(len(actual), count)[:, index], actual[:, index], name

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxnn
+from jaxnn import plot
 from jaxnn.fitting import _second_validation
 from jaxnn.sklearn import NetworkRegressor
 
@@ -240,6 +241,8 @@ def test_rows_without_a_target_change_nothing_and_are_counted(model):
     again = jaxnn.fit_regressor(X[:409], np.r_[Y[:ROWS], [np.nan] * 9], net=NET)
     assert_array_equal(again.predict(X), model.predict(X))
     assert "Left out: 9 rows without a target." in again.summary
+    title = plot.predicted_against_actual(model, X[:3], [Y[0], "?", None]).get_title()
+    assert title == f"RMSE {abs(model.predict(X[0]) - Y[0]):.3g}"
 
 
 HIGH = (Y[:409] > 5).astype(int)
@@ -258,6 +261,8 @@ def test_missing_labels_are_no_class(labels, classes):
     model = jaxnn.fit_classifier(X[:409], labels, net=jaxnn.mlp([3, 16, 2]))
     assert list(map(repr, model.classes.tolist())) == list(map(repr, classes))
     assert "9 rows without a target" in model.summary
+    counts = plot.confusion_matrix(model, X[:409], labels).texts
+    assert sum(int(each.get_text()) for each in counts) == ROWS
 
 
 def messy_file():
