@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from jaxnn import _pandas as pd
 from jaxnn._data.samples import sample_weights
 from jaxnn._data.splits import number_groups
 from jaxnn._data.tables import Table, column_names, require_aligned
@@ -134,7 +135,7 @@ class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
         require_aligned({"x": X, "y": y, "sample_weight": sample_weight, "groups": groups})
         if y is not None:
             y = column_or_1d(y, warn=True)
-            check_classification_targets(y)
+            check_classification_targets(y[~pd.isna(y)])
         self._fit(fit_classifier, X, y, sample_weight, groups)
         self.classes_ = self.model_.classes
         return self

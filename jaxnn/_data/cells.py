@@ -1,5 +1,6 @@
 """The cells of one column: which are missing, and whether they are numbers, dates or categories."""
 
+import re
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, TypeAlias
@@ -13,6 +14,7 @@ Column: TypeAlias = "pd.Series[Any]"
 MISSING_TEXT = ("", "?")
 MAX_TEXT_CATEGORIES = 100
 _DATE = r"(?:\d{4}-\d\d(?:-\d\d)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4})(?:[T ]\d\d?:.*)?"
+_WITH_UNIT = r"([$€£] ?)?([-+]?\d(?:[\d.,]| \d)*)( ?[%$€£°A-Za-z/]+)?"
 _DECLARE = "If its values are categories, declare that with .astype('category')."
 
 
@@ -58,6 +60,8 @@ def kind_of(name: str, column: Column) -> Literal["number", "date", "category"]:
     if mostly_numbers(column):
         return "number"
     if (distinct := text[present].nunique()) > min(MAX_TEXT_CATEGORIES, max(2, len(text) / 2)):
+        if text[present].str.fullmatch(_WITH_UNIT).all() and _share_a_unit(text[present]):
+            return "number"
         cure = f"one of {distinct:,} different values, so it is free text. Drop it. {_DECLARE}"
         raise ValueError(f"{first_of(name, column, present)}, {cure}")
     return "category"
@@ -65,8 +69,9 @@ def kind_of(name: str, column: Column) -> Literal["number", "date", "category"]:
 
 def mostly_numbers(column: Column) -> bool:
     """Whether most cells that are present look like numbers, as 27,3 and $5 do too."""
+    column = column[~is_missing(column)]
     readable = _without_signs(_text(column)).notna().to_numpy() | _is_number(column)
-    return bool(2 * readable.sum() > (~is_missing(column)).sum() or is_missing(column).all())
+    return bool(column.empty or readable.mean() > 0.5)
 
 
 def as_numbers(name: str, column: Column) -> np.ndarray:
@@ -92,22 +97,37 @@ def as_numbers(name: str, column: Column) -> np.ndarray:
 
 
 def _advice(text: str) -> str:
-    """How to turn a column with such `text` into numbers."""
-    if _without_signs(pd.Series([text])).isna().all():
+    """How to turn a pandas column with such `text` into numbers. It never drops a sign."""
+    if not (found := re.fullmatch(_WITH_UNIT, text)):
         cure = "pd.to_numeric(column, errors='coerce')"
-        return f"To read such cells as missing, use {cure}. {_DECLARE}"
-    points = "column.str.replace(r'[^-+.0-9eE]', '', regex=True)"
-    if "," not in text:
-        return f"Drop the signs with {points}."
-    commas = "column.str.replace(r'[^-+.,0-9eE]', '', regex=True).str.replace(',', '.')"
+        return f"Correct it, or to read such cells as missing, use {cure}. {_DECLARE}"
+    before, number, after = found.groups()
+    bare = "column" + "".join(f".str.replace({each!r}, '')" for each in (before, after) if each)
+    bare += ".str.replace(' ', '')" * (" " in number)
+    if "," not in number:
+        return f"In pandas, use {bare}."
+    thousands = f"{bare}.str.replace(',', '')"
+    if number.rfind(".") > number.rfind(","):
+        return f"In pandas, use {thousands}."
+    bare += ".str.replace('.', '')" * ("." in number)
     return (
-        f"For a decimal comma, read the file with decimal=',', or use {commas}. For a comma "
-        f"between thousands, read it with thousands=',', or use {points}."
+        f"For a decimal comma, read the file with decimal=',', or in pandas use {bare}.str.replace"
+        f"(',', '.'). For a comma between thousands, use {thousands}."
     )
 
 
+def _share_a_unit(text: Column) -> bool:
+    return text.str.extract(_WITH_UNIT)[2].nunique() == 1
+
+
 def _text(column: Column) -> Column:
-    return column.astype(object).where(column.notna(), "").astype(str).str.strip()
+    return (
+        column.astype(object)
+        .where(column.notna(), "")
+        .astype(str)
+        .str.strip()
+        .str.replace("−", "-")
+    )
 
 
 def _without_signs(text: Column) -> Column:

@@ -10,7 +10,7 @@ from jaxnn import _pandas as pd
 from jaxnn._checks import finite_array, warn_caller
 from jaxnn._data.categories import find_level, level_of_each, plain
 from jaxnn._data.cells import Column, as_numbers, first_of, is_missing, kind_of, title
-from jaxnn._data.dates import DATE_INPUTS, as_dates, clock_seconds, date_inputs, zone_of
+from jaxnn._data.dates import DATE_INPUTS, as_dates, as_text, clock_seconds, date_inputs, zone_of
 from jaxnn._data.frames import as_table
 from jaxnn._data.tables import match_columns
 
@@ -93,6 +93,10 @@ class Columns:
         labels = self.labels
         names = [repr(labels[column]) for column in dict.fromkeys(columns)]
         return ", ".join(names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
+
+    def shown(self, index: int, value: float) -> str:
+        """A value of the input with this `index`, which is an amount, as the caller knows it."""
+        return as_text(value) if self.sources[index] in dict(self.dates) else f"{value:.6g}"
 
     @property
     def all_numbers(self) -> bool:

@@ -70,8 +70,10 @@ def neighbours_agree(x: np.ndarray, y: np.ndarray, rows: np.ndarray, misses: np.
     _, runs, lengths = np.unique(runs, return_inverse=True, return_counts=True)
     misses = _tamed(misses)
     means = np.column_stack([np.bincount(runs, each) / lengths for each in misses.T])
-    least = max(_LEAST_AGREEMENT, _STANDARD_ERRORS / math.sqrt(len(rows)))
-    if agreement(misses - means[runs]) <= least:
+    within = (misses - means[runs])[lengths[runs] > 1]
+    if not len(within):
+        return False
+    if agreement(within) <= max(_LEAST_AGREEMENT, _STANDARD_ERRORS / math.sqrt(len(within))):
         return False
     return not _is_grid(np.array([len(np.unique(column)) for column in x.T]), len(x))
 

@@ -34,7 +34,7 @@ def as_table(name: str, table: Any, row_length: int | None = None) -> Any:
     elif isinstance(table, list) and isinstance(table[0], Mapping):
         frame = pd.DataFrame(table)
     elif isinstance(table, Mapping):
-        frame = pd.DataFrame({key: np.atleast_1d(values) for key, values in table.items()})
+        frame = pd.DataFrame({key: _cells(values) for key, values in table.items()})
     else:
         cells = _checked_rank(name, np.asarray(table, object))
         if np.ma.is_masked(table):
@@ -47,6 +47,11 @@ def as_table(name: str, table: Any, row_length: int | None = None) -> Any:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"{name} has two columns named {twice!r}. Rename or drop one.")
     return frame
+
+
+def _cells(values: Any) -> Any:
+    """NumPy would turn a NaN among strings into "nan"."""
+    return list(values) if isinstance(values, list | tuple) else np.atleast_1d(values)
 
 
 def _mixed(table: Any) -> bool:

@@ -5,16 +5,29 @@ from typing import Any
 import numpy as np
 
 from jaxnn import _pandas as pd
+from jaxnn._data.categories import level_of_each
 from jaxnn._data.cells import is_missing
 from jaxnn._data.tables import as_pandas
 
 
+def label_slips(y: Any) -> dict[str, str]:
+    """For each label that is a slip for another, by spaces or case, the usual one as written."""
+    labels = pd.Series(np.asarray(as_pandas(y), object).ravel())
+    if pd.api.types.infer_dtype(labels) != "string":
+        return {}
+    labels = labels[~is_missing(labels)]
+    level = level_of_each(labels, fold_case=True)
+    usual = {level[label]: label for label in labels.value_counts().index[::-1]}
+    return {label: usual[its] for label, its in level.items() if usual[its] != label}
+
+
 def encode_labels(
-    name: str, y: Any, gaps: bool = False, blanks: bool = False
+    name: str, y: Any, gaps: bool = False, repair: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes of the labels `y`, and each row's place among them.
 
-    With `gaps`, a missing label has the place -1. With `blanks`, "" and "?" are missing too.
+    With `gaps`, a missing label has the place -1. With `repair`, "" and "?" are missing too, and
+    `label_slips` are corrected.
     """
     labels = np.asarray(y := as_pandas(y))
     if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
@@ -28,7 +41,7 @@ def encode_labels(
         )
     missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
     missing |= np.ma.getmask(y).ravel()
-    if blanks and labels.dtype.kind in "OU":
+    if repair and labels.dtype.kind in "OU":
         missing |= is_missing(pd.Series(labels, dtype=object))
     if missing.all() or (missing.any() and not gaps):
         cure = "Label some rows." if gaps else "Drop such rows."
@@ -40,6 +53,8 @@ def encode_labels(
         )
     if missing.any():  # Without their gaps, a frame's nullable integers stay integers.
         labels = np.asarray(y[~missing]).ravel() if hasattr(y, "iloc") else labels[~missing]
+    if repair and labels.dtype.kind in "OU" and (slips := label_slips(labels)):
+        labels = np.array([slips.get(label, label) for label in labels.tolist()], labels.dtype)
     codes = np.full(len(missing), -1)
     try:
         classes, codes[~missing] = np.unique(labels, return_inverse=True)

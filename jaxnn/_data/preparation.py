@@ -24,13 +24,21 @@ class Preparation:
 
     @classmethod
     def of(
-        cls, x: np.ndarray, weight: np.ndarray, columns: Columns, far: dict[int, FarOut]
+        cls,
+        x: np.ndarray,
+        weight: np.ndarray,
+        columns: Columns,
+        far: dict[int, FarOut],
+        gappy: np.ndarray,
     ) -> "Preparation":
-        """For training rows `x`, with the bounds of the inputs that lie `far` out."""
+        """For training rows `x`, the inputs that lie `far` out, and a mask of those with gaps."""
         sources, amounts = columns.sources, columns.amounts
         scaling = standardizer(without_wild(x, far), weight)
         offset, gain = np.array(scaling.offset), np.array(scaling.gain)
         gain = np.where(amounts, gain, np.minimum(gain, _MOST_GAIN))
+        # A lone level with gaps, such as "yes" or nothing, must differ from what fills them.
+        lone = ~amounts & (gain == 0) & (offset == 1) & gappy
+        offset, gain = np.where(lone, 0, offset), np.where(lone, 1, gain)
 
         empty = np.isin(sources, columns.empty)
         if empty.all():
@@ -40,7 +48,7 @@ class Preparation:
             len(sources),
             bounds=[(i, *(np.array(ends) - offset[i]) * gain[i]) for i, (_, *ends) in far.items()],
             filled=np.flatnonzero(np.isin(sources, columns.gaps)),
-            flagged=np.flatnonzero(first & ~empty & np.isnan(x).any(axis=0)),
+            flagged=np.flatnonzero(first & ~empty & gappy),
             dropped=np.flatnonzero(empty),
         )
         return cls(Rescale(offset, gain), block)

@@ -23,7 +23,7 @@ from jaxnn._data.cells import as_numbers, mostly_numbers
 from jaxnn._data.columns import Columns
 from jaxnn._data.dates import index_seconds
 from jaxnn._data.frames import as_table
-from jaxnn._data.labels import encode_labels
+from jaxnn._data.labels import encode_labels, label_slips
 from jaxnn._data.records import holds_records, named_records
 from jaxnn._data.tables import (
     Records,
@@ -129,8 +129,12 @@ def read_samples(
 
     inputs = targets = classes = None
     if y is not None and labels and _is_one_column(parts[y_name]):
-        classes, codes = encode_labels(y_name, _joined(y_name, parts[y_name]), gaps, repair)
-        targets, output_columns = _cut(codes[:, None], parts[y_name]), Columns.numeric(1)
+        classes, codes = encode_labels(
+            y_name, joined := _joined(y_name, parts[y_name]), gaps, repair
+        )
+        slips = label_slips(joined) if repair and classes.dtype.kind in "OU" else {}
+        output_columns = Columns((None,), spellings=tuple((0, *each) for each in slips.items()))
+        targets = _cut(codes[:, None], parts[y_name])
     elif y is not None:
         if categories:
             parts[y_name] = {

@@ -86,7 +86,8 @@ def number_groups(groups: Table, count: int, unit: str = "rows") -> np.ndarray:
     labels = np.asarray(groups, object)
     if labels.shape != (count,):
         raise ValueError(
-            f"groups has shape {labels.shape}. Give one for each of the {count} {unit}."
+            f"groups has shape {labels.shape}. Give one for each of the {count} {unit}"
+            + (f", such as table[{groups!r}]." if isinstance(groups, str) else ".")
         )
     numbers = pd.factorize(labels)[0]
     if (numbers < 0).any():

@@ -32,6 +32,8 @@ def as_pandas(data: Any) -> Any:
 
     found = nw.from_native(data, eager_only=True, allow_series=True)
     if isinstance(found, nw.Series):
+        if found.dtype.is_integer() and found.null_count():  # Labels stay integers.
+            return pd.Series(pd.array(found.to_list()), name=found.name or None)
         return _pandas_series(found)
     return pd.DataFrame({column.name: _pandas_series(column) for column in found.iter_columns()})
 

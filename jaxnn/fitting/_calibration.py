@@ -78,11 +78,14 @@ def _as_averaged(misses: np.ndarray, variance: np.ndarray, scale: np.ndarray) ->
 
 
 def _extent(fit: Fit) -> Spread:
-    """What the training rows cover. A wild value covers nothing."""
+    """What the training rows cover. Those that lie far out cover only their own values."""
     rows = fit.setup.rows
     x = without_wild(rows.x, rows.far)
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
     low = np.where(np.equal(fit.inputs.scaling.gain, 0), high, low)
     inputs = np.flatnonzero(rows.samples.columns.amounts & ~np.isnan(low))
-    ranges = zip(inputs.tolist(), low[inputs].tolist(), high[inputs].tolist(), strict=True)
+    ranges = list(zip(inputs.tolist(), low[inputs].tolist(), high[inputs].tolist(), strict=True))
+    for index, found in rows.far.items():
+        codes = np.unique(rows.samples.x[np.intersect1d(found.rows, rows.places), index])
+        ranges += [(index, code, code) for code in codes.tolist()]
     return Spread((), tuple((rows.y.min(axis=0) >= 0).tolist()), tuple(ranges))

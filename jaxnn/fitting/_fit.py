@@ -58,7 +58,7 @@ class Setup:
     @classmethod
     def of(cls, rows: Rows, choices: Choices) -> "Setup":
         x, y, classes = rows.x, rows.y, rows.samples.classes
-        inputs = Preparation.of(x, rows.weight, rows.samples.columns, rows.far)
+        inputs = Preparation.of(x, rows.weight, rows.samples.columns, rows.far, rows.gappy)
         if classes is None:
             scaling = standardizer(y, rows.weight)
             targets, loss, to_units = scaling.on_host(y), mse, scaling.inverse()

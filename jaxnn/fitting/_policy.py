@@ -44,11 +44,13 @@ WORTH_GOING_ON = 0.995  # A checkpoint that gains less than this does not pay fo
 
 # Wild cells. `_data/outliers.py` has the test for them.
 SUSPECT_RATIO = 2  # Worth a second fit: in the first, the damage narrows the gap to the next error.
+WILD_RATIOS = 3, 6  # The least gap for a tail judged locally, and for one judged on seen rows.
 MOST_SLIPS = 0.1  # If a larger share of the rows has a lone wild input, they are kept, bounded.
 MOST_SET_ASIDE = 3  # With so many set aside, no more are looked for.
 
 # Rows that belong together.
 FEWEST_KEYS = 2, 5  # Groups, and times: with fewer, nothing can be held out.
+LARGEST_GROUP = 0.75  # Of the rows. Holding out a larger one leaves too little to train on.
 FEWEST_ROWS_TO_CHECK = 50  # With fewer, no second validation could be clearly worse.
 CLEARLY_WORSE = 1.25  # With errors so much larger, a 95% interval covers only 88%.
 STANDARD_ERRORS = 2.5  # And the difference must pass its noise by this much.

@@ -14,7 +14,7 @@ from jaxnn.fitting._committee import mixed
 from jaxnn.fitting._cross_training import train_again
 from jaxnn.fitting._fit import Fit, HeldOut, Setup
 from jaxnn.fitting._folds import padded_size
-from jaxnn.fitting._rows import Together, in_order, in_time
+from jaxnn.fitting._rows import Together, can_hold_out, in_order, in_time
 from jaxnn.initializers._lookup import as_initializer
 from jaxnn.training._members import Members, evaluate_members
 
@@ -25,6 +25,8 @@ def by_honest_folds(fit: Fit) -> Fit:
     """`fit`, or a new one if rows held out together turn out clearly harder than single ones."""
     setup = fit.setup
     for together in _signs(fit):
+        if not can_hold_out(together, setup.rows.places):
+            continue
         if _is_clearly_worse(fit, together):
             again = Fit.to(replace(setup.rows, together=together), setup.choices)
             return replace(again, set_aside=fit.set_aside, at_random=fit)
@@ -64,9 +66,7 @@ def _signs(fit: Fit) -> Iterator[Together]:
     places, columns = rows.places[order], samples.columns
     x, y = samples.x[places], samples.y[places]
     if samples.times is not None or columns.dates:
-        times = in_time(samples)
-        if len(np.unique(times.keys[places])) >= policy.FEWEST_KEYS[True]:
-            yield times
+        yield in_time(samples)
     amounts = np.flatnonzero(columns.amounts)
     if amounts.size and (found := equal_inputs(x[:, amounts])):
         keys = np.zeros(len(samples.x), int)

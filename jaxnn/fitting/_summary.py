@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxnn._checks import counted
+from jaxnn._data.outliers import far_out
 from jaxnn._data.samples import has_target
 from jaxnn.fitting import _policy as policy
 from jaxnn.fitting._fit import Fit
@@ -23,7 +24,9 @@ def summary(fit: Fit) -> str:
     override = ["To take such cells as they stand, pass repair=False."] * bool(
         repairs or fit.set_aside
     )
-    return "\n".join([head, *lines, *_reading(fit), *repairs, *_errors(fit), *override])
+    return "\n".join(
+        [head, *lines, *_reading(fit), *_far_targets(fit), *repairs, *_errors(fit), *override]
+    )
 
 
 def _account(members: Members, share: float) -> str:
@@ -43,6 +46,8 @@ def _reading(fit: Fit) -> Iterator[str]:
     columns, sources = samples.columns, samples.columns.sources
     if lacking := int(np.sum(~has_target(samples.y, samples.classes))):
         yield f"Left out: {counted(lacking, 'row')} without a target."
+    if weightless := np.count_nonzero(samples.weight == 0):
+        yield f"Left out: {counted(weightless, 'row')} without weight."
     if columns.empty:
         listed = columns.listed(columns.empty)
         yield f"Left out: {counted(len(columns.empty), 'empty column')}, {listed}."
@@ -57,6 +62,9 @@ def _reading(fit: Fit) -> Iterator[str]:
             else "Filled with the mean"
         )
         yield f"{how}: {counted(cells, 'missing cell')} in {columns.listed(gaps)}."
+    if categorical := [column for column, levels in enumerate(columns.categories) if levels]:
+        levels = sum(len(each or ()) for each in columns.categories)
+        yield f"Read as categories, with {levels:,} levels in all: {columns.listed(categorical)}."
     if columns.dates:
         listed = columns.listed(column for column, _ in columns.dates)
         yield f"Read as the time and its phase in the day, week and year: {listed}."
@@ -66,6 +74,17 @@ def _reading(fit: Fit) -> Iterator[str]:
     codes = [sources[i] for i in amounts if sources[i] not in dates and _may_be_codes(x[:, i])]
     if codes:
         yield f"Read as amounts: {columns.listed(codes)}. Declare any codes as categories."
+
+
+def _far_targets(fit: Fit) -> Iterator[str]:
+    """Only the caller knows whether a far target that recurs is a code, or a rare event."""
+    rows = fit.setup.rows
+    for targets in rows.y.T if rows.samples.classes is None else []:
+        if (found := far_out(targets)) and not found.is_slip:
+            yield (
+                f"Kept: {counted(len(found.rows), 'target')} far out, such as "
+                f"{targets[found.rows[0]]:.6g}. If that means unknown, replace it by NaN."
+            )
 
 
 def _may_be_codes(values: np.ndarray) -> bool:
@@ -80,12 +99,14 @@ def _repairs(fit: Fit) -> Iterator[str]:
     for column, spelling, level in columns.spellings:
         if spelling.strip() != level:
             yield f"In {columns.listed([column])}, {spelling!r} is read as {level!r}."
+    for _, spelling, label in rows.samples.output_columns.spellings:
+        yield f"The label {spelling!r} is read as {label!r}."
     for index, (wild, _, _) in rows.far.items():
         first, used = wild[0], np.isin(wild, rows.places).any()
         others = f" and {counted(len(wild) - 1, 'more row')}" if len(wild) > 1 else ""
         yield (
             f"Bounded: {columns.listed([columns.sources[index]])}, which lies far out in row "
-            f"{first} ({rows.samples.x[first, index]:.6g}){others}."
+            f"{first} ({columns.shown(index, rows.samples.x[first, index])}){others}."
             + ("" if used else f" {'Those rows are' if others else 'That row is'} left out.")
         )
 

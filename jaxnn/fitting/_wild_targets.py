@@ -9,6 +9,7 @@ from jaxnn._engine.programs import map_rows
 from jaxnn.fitting import _policy as policy
 from jaxnn.fitting._calibration import calibrate
 from jaxnn.fitting._fit import Fit
+from jaxnn.fitting._rows import Rows
 
 
 def without_wild_targets(fit: Fit) -> Fit:
@@ -16,14 +17,19 @@ def without_wild_targets(fit: Fit) -> Fit:
     setup, rows = fit.setup, fit.setup.rows
     if fit.held_out is None or setup.to_units is None:
         return fit
-    suspects = _suspects(_all_misses(fit), rows.y)
+    misses = _all_misses(fit)
+    suspects = _suspects(misses, rows.y)
+    suspects = suspects[~_excused(rows, suspects, misses[suspects])]
     # Where the other targets are all alike, the rare one is what there is to learn.
     if not suspects.size or not np.ptp(np.delete(rows.y, suspects, axis=0), axis=0).any():
         return fit
     clean = Fit.to(rows.without(suspects), setup.choices)
     misses = _predicted(clean, rows.x[suspects]) - rows.y[suspects]
-    if not _confirmed(clean, rows.x[suspects], misses):
+    if not (wild := _confirmed(clean, rows.x[suspects], misses)).any():
         return fit
+    if not wild.all():  # The others only lay next to a wild one.
+        suspects, misses = suspects[wild], misses[wild]
+        clean = Fit.to(rows.without(suspects), setup.choices)
     places = rows.places[suspects]
     if fit.set_aside:
         places, misses = np.r_[fit.set_aside[0], places], np.vstack([fit.set_aside[1], misses])
@@ -33,24 +39,42 @@ def without_wild_targets(fit: Fit) -> Fit:
 
 
 def _suspects(misses: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The rows whose errors stand alone, or lead the others and pass the targets' own spread."""
+    """The rows whose errors stand alone, or lead the others and rival the targets' spread."""
     found = []
     for sizes, targets in zip(np.abs(misses).T, y.T, strict=True):
         leading = standing_alone(sizes, chance=1, ratio=policy.SUSPECT_RATIO)
-        large = leading.size and sizes[leading].min() > np.delete(targets, leading).std()
+        large = leading.size and 2 * sizes[leading].min() > np.delete(targets, leading).std()
         found.append(leading if large else standing_alone(sizes))
     return np.unique(np.concatenate(found))
 
 
-def _confirmed(clean: Fit, x: np.ndarray, misses: np.ndarray) -> bool:
-    """Whether the `misses` at `x` stand alone, as they are or for the noise where they lie."""
-    x, sizes = np.vstack([x, clean.setup.rows.x]), np.abs(np.vstack([misses, _all_misses(clean)]))
-    _, spread = calibrate(clean)
-    scale = spread.scale(_predicted(clean, x), clean.inputs.on_host(x)) if spread else 1
-    alone = [standing_alone(each) for each in sizes.T]
-    for own, scaled in zip(sizes.T, (sizes / scale).T, strict=True):
-        alone.append(np.intersect1d(standing_alone(own, chance=1), standing_alone(scaled)))
-    return bool(np.isin(np.arange(len(misses)), np.concatenate(alone)).all())
+def _excused(rows: Rows, suspects: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    """Where an input is missing or beyond all others, any model may miss by much."""
+    if not suspects.size:
+        return np.zeros(0, bool)
+    others, x = rows.without(suspects), rows.x[suspects]
+    known = (np.fmin.reduce(others.x) <= x) & (x <= np.fmax.reduce(others.x))
+    known = known[:, ~np.isnan(others.x).all(axis=0)]
+    return ~known.all(axis=1) & (2 * np.abs(misses) <= np.ptp(others.y, axis=0)).all(axis=1)
+
+
+def _confirmed(clean: Fit, x: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    """Which of the `misses` at `x` lie far beyond all held-out ones, and beyond their tail.
+
+    Uneven noise and remote rows make that tail look heavy, though the noise has none. So it is also
+    judged relative to the local noise, and from the errors of the model that has seen the rows.
+    """
+    rows, (_, spread) = clean.setup.rows, calibrate(clean)
+    x, sizes = np.vstack([x, rows.x]), np.abs(np.vstack([misses, _all_misses(clean)]))
+    predicted = _predicted(clean, x)
+    local = sizes / (spread.scale(predicted, clean.inputs.on_host(x)) if spread else 1)
+    seen = np.abs(np.vstack([misses, predicted[len(misses) :] - rows.y]))
+    wild = []
+    for own, own_local, own_seen in zip(sizes.T, local.T, seen.T, strict=True):
+        wild.append(standing_alone(own))
+        for view, ratio in zip((own_local, own_seen), policy.WILD_RATIOS, strict=True):
+            wild.append(np.intersect1d(standing_alone(own, 1, ratio), standing_alone(view)))
+    return np.isin(np.arange(len(misses)), np.concatenate(wild))
 
 
 def _all_misses(fit: Fit) -> np.ndarray:

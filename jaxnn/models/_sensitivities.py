@@ -31,16 +31,16 @@ def sensitivity_table(
     """The table for scaled inputs `z`, and a model's `blocks` from there on."""
     random = np.random.default_rng(0)
     deviation, z = (
-        np.ma.masked_invalid(z).std(axis=0).filled(0),
+        np.ma.masked_array(z, _is_repaired(blocks[0], z)).std(axis=0).filled(0),
         z[random.permutation(len(z))[:_MOST_ROWS]],
     )
     values = functools.partial(map_rows, functools.partial(_values, blocks, params))
     slopes = map_rows(functools.partial(_slopes, blocks, params), z)
-    tables = []
+    tables, ordinary = [], ~_is_repaired(blocks[0], z)
     for index, label in enumerate(columns.labels):
         inputs = np.flatnonzero(columns.sources == index)
         if columns.categories[index] is None and len(inputs) == 1:
-            present = ~np.isnan(z[:, inputs[0]])
+            present = ordinary[:, inputs[0]]
             own = slopes[present if present.any() else ~present][..., inputs[0]]
             change, slope = own * deviation[inputs[0]], own.mean(axis=0) * gain[inputs[0]]
         else:
@@ -59,6 +59,12 @@ def sensitivity_table(
         if len(outputs) == 1
         else whole.set_index(["output", "column"])
     )
+
+
+def _is_repaired(repair: Repair | None, z: np.ndarray) -> np.ndarray:
+    """Missing and wild values say nothing of how a column varies."""
+    low, high = repair.limits if repair else (-np.inf, np.inf)
+    return ~((low <= z) & (z <= high))
 
 
 def _members(blocks: Blocks, params: Params, x: Array) -> Array:

@@ -31,6 +31,7 @@ class Spread:
         curves: Those of each output.
         never_negative: For each output, whether no target was negative.
         ranges: (input, lowest, highest) in training, for each encoded input that is an amount.
+            Any far values that it was trained on follow as further ranges.
     """
 
     curves: tuple[tuple[Curve, ...], ...]
@@ -54,7 +55,12 @@ class Spread:
         reach = np.maximum(_FAR * (high - low), np.finfo(float).tiny)
         constant = np.where(beyond > _NEAR_CONSTANT * np.abs(high), np.inf, 0)
         with np.errstate(over="ignore"):
-            return np.where(high > low, beyond / reach, constant)
+            remote = np.where(high > low, beyond / reach, constant)
+        _, first, own = np.unique(inputs, return_index=True, return_inverse=True)
+        for further in np.setdiff1d(np.arange(len(inputs)), first):
+            remote[remote[:, further] == 0, first[own[further]]] = 0
+            remote[:, further] = 0
+        return remote
 
 
 class _Fitted(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxnn import _pandas as pd
 from jaxnn._checks import warn_caller
-from jaxnn._data.dates import as_text
 from jaxnn._data.tables import Table
 from jaxnn._engine.programs import map_rows
 from jaxnn._numerics import precision_of
@@ -127,8 +126,7 @@ class Regressor(Model):
         if (far := remoteness > 1).any():
             row, entry = np.argwhere(far)[0]
             (index, low, high), columns = spread.ranges[entry], self._columns
-            column = columns.sources[index]
-            show = as_text if column in dict(columns.dates) else "{:.6g}".format
+            column, show = columns.sources[index], functools.partial(columns.shown, index)
             warn_caller(
                 f"{far.any(axis=1).sum():,} of {len(rows):,} rows lie far outside the training "
                 f"data, where no interval is sure. Row {row} has {show(rows[row, index])} in "

@@ -82,8 +82,11 @@ def test_new_data_must_match_the_training_columns(table, message):
     ("text", "which", "numbers"),
     [
         (["27,3", "-1,5", "4", "?"], 0, [27.3, -1.5, 4, np.nan]),
-        (["1,200.5", "30", "2,000,000"], 1, [1200.5, 30, 2e6]),
-        (["$5.5", "$ 60"], 0, [5.5, 60]),
+        (["1,200", "30", "2,000,000"], 1, [1200, 30, 2e6]),
+        (["1,200.5", "30"], 0, [1200.5, 30]),
+        (["3.184,8", "−3,5"], 0, [3184.8, -3.5]),
+        (["31,85 EUR", "-2 EUR", "7,5 EUR"], 0, [31.85, -2, 7.5]),
+        (["$5.5", "$60"], 0, [5.5, 60]),
         (["12%", "7.5%"], 0, [12, 7.5]),
         (["1", "n.d.", "2.5"], 0, [1, np.nan, 2.5]),
     ],
@@ -95,7 +98,7 @@ def test_the_advice_for_numbers_held_as_text_works(text, which, numbers):
     column = pd.Series(text, name="t")
     with pytest.raises(ValueError, match="where a number belongs") as caught:
         encoded(column)
-    advice = re.findall(r"(?:use|with) ((?:column|pd)\..*?\))\.(?: |$)", str(caught.value))[which]
+    advice = re.findall(r"use ((?:column|pd)\..*?\))\.(?: |$)", str(caught.value))[which]
     np.testing.assert_array_equal(encoded(eval(advice))[:, 0], numbers)
 
 

@@ -68,7 +68,7 @@ def test_sorting_gives_no_sign_even_if_the_model_misses_what_the_key_does(key):
         x, level = random.normal(size=(300, 3)), random.integers(0, 4, 300)
         x = np.c_[x, x[:, 0].round(), np.eye(4)[level]]
         misses = np.sin(3 * x[:, 0]) + level % 2 + random.normal(0, 0.3, 300)
-        y = (misses > 0.5) * 1.0 if key == "class" else misses + x[:, 1]
+        y = (misses > 0.5) * 1.0 if key == "class" else (misses + x[:, 1]).round(4)
         keys = {"none": 0 * y, "column": -x[:, 0], "rounded column": x[:, 3], "category": level}
         order = np.argsort(keys.get(key, y), kind="stable")
         signs.append(agree(x[order], y[order], misses[order]))

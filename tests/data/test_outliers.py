@@ -42,7 +42,11 @@ def test_9999_is_far_out_and_the_ordinary_values_are_within_the_bounds(ordinary,
     values[rows], values[299] = 9999, np.nan
     found = far_out(values)
     assert (found.rows.tolist(), found.is_slip) == (rows, len(rows) == 1)
-    assert found.low < ordinary.min() < ordinary.max() < found.high < 10
+    assert found.low < ordinary.min() < ordinary.max() < found.high < 20
+
+
+def test_three_different_wild_values_are_found_together():
+    assert far_out(np.r_[9999, -999, 50, np.linspace(0, 1, 97)]).rows.tolist() == [0, 1, 2]
 
 
 def test_a_common_far_level_and_a_rare_flag_are_not_wild():

@@ -289,9 +289,10 @@ def test_stacking_weighs_independent_errors_by_their_precision():
     [
         ({"y": Y[:-1]}, "x has 400 rows but y has 399"),
         ({"y": np.r_[Y[:-1], np.inf]}, "y holds inf at row 399"),
-        ({"y": Y * np.nan}, "needs two rows with a target"),
+        ({"y": Y * np.nan}, "y has no values"),
         ({"groups": np.arange(399)}, "one for each of the 400 rows"),
         ({"groups": np.ones(400)}, "groups needs at least 2 different groups"),
+        ({"groups": np.arange(400) // 398}, "one has 398 of 400 rows"),
         ({"groups": np.arange(400), "split_by": "time"}, "Pass one"),
         ({"split_by": "group"}, "Choose from: time, random"),
         ({"x": X[:1], "y": Y[:1]}, "needs two rows"),

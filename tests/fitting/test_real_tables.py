@@ -14,7 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxnn
 from jaxnn import plot
+from jaxnn._data.samples import read_samples
 from jaxnn.fitting import _second_validation
+from jaxnn.fitting._rows import in_time
 from jaxnn.sklearn import NetworkRegressor
 
 NET = jaxnn.mlp([3, 16, 1])
@@ -156,10 +158,58 @@ def test_a_wild_feature_costs_little_and_only_its_column_is_bounded(model):
     a, b, c, d = spoiled.predict([[0, 50, 1], [0, 9999, 1], [0, 1, 5], [0, 1, 9]])
     assert a == b
     assert c != d
+    assert_allclose(spoiled.sensitivities(x).effect, model.sensitivities(X).effect, rtol=0.05)
     assert rmse(fit(x, Y, repair=False), X, Y) > 2 * NOISE
 
 
-@pytest.mark.parametrize("factors", [{7: 10}, {7: 0.1}, {7: 1e6}, {7: 1e6, 20: 10}])
+def test_a_code_that_recurs_is_learned_and_has_ordinary_intervals():
+    coded = np.arange(len(X)) % 20 == 0
+    x, y = np.c_[X[:, :2], np.where(coded, 9999, X[:, 2])], np.where(coded, X[:, 0], Y)
+    model = fit(x, y)
+    assert rmse(model, x, y) < 1.5 * NOISE
+    assert np.ptp(model.predict_interval([0, 0, 9999])) < 10 * NOISE
+    with pytest.warns(UserWarning, match="has 50 in column 'x2'"):
+        model.predict_interval([0, 0, 50])
+
+
+def test_a_far_target_that_recurs_is_kept_and_pointed_out():
+    model = fit(X, np.where(np.arange(len(X)) % 50, Y, -999))
+    assert "Kept: 8 targets far out, such as -999." in model.summary
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_true_target_at_a_remote_input_is_kept(seed):
+    x, noise = clean(seed)[0], np.random.default_rng(seed).normal(0, NOISE, len(X))
+    x[:, 0] = np.r_[3, 4, 5, np.zeros(len(X) - 3)]
+    assert "Set aside" not in fit(x, 2 * x[:, 0] + x[:, 1] + noise).summary
+
+
+def test_a_column_of_yes_or_nothing_counts_without_a_flag():
+    x = {"a": X[:ROWS, 0], "b": X[:ROWS, 1], "c": ["yes" if v > 0 else np.nan for v in X[:ROWS, 2]]}
+    model = jaxnn.fit_regressor(x, X[:ROWS, 0] + (X[:ROWS, 2] > 0), net=NET)
+    assert model.predict({"a": [0, 0], "b": [0, 0], "c": ["yes", None]}) == pytest.approx(
+        [1, 0], abs=0.01
+    )
+
+
+def test_slips_in_labels_join_the_usual_spelling():
+    labels = np.array([" low", " high"], object)[HIGH]
+    labels[np.flatnonzero(HIGH)[:2]] = "high", "HIGH"
+    model = jaxnn.fit_classifier(X[:ROWS], labels[:ROWS], net=jaxnn.mlp([3, 16, 2]))
+    assert model.classes.tolist() == [" high", " low"]
+    assert "The label 'HIGH' is read as ' high'." in model.summary
+
+
+@pytest.mark.parametrize("order", [np.arange(100), np.random.default_rng(0).permutation(100)])
+def test_the_visit_and_not_the_birth_is_the_time(order):
+    birth = pd.Timestamp("1970") + pd.to_timedelta(3000 * X[:100, 0], "D")
+    x = pd.DataFrame({"birth": birth, "visit": pd.date_range("2025", periods=100)}).iloc[order]
+    assert in_time(read_samples(x, Y[:100], categories=True, gaps=True)).reason == "by 'visit'"
+
+
+@pytest.mark.parametrize(
+    "factors", [{7: 10}, {7: 0.1}, {7: 1e6}, {7: 1e6, 20: 10}, {7: 100, 20: 80, 21: 90}]
+)
 def test_wild_targets_are_named_and_cost_little(model, factors):
     y = Y.copy()
     y[list(factors)] *= list(factors.values())
@@ -254,6 +304,7 @@ LOST = np.arange(409) >= ROWS
     [
         (np.ma.masked_array(HIGH - 5 * LOST, LOST), [0, 1]),
         (pd.Series(HIGH, dtype="Int64").mask(LOST), [0, 1]),
+        (pl.Series(HIGH).set(pl.Series(LOST), None), [0, 1]),
         (np.where(LOST, "?", HIGH), ["0", "1"]),
     ],
 )
