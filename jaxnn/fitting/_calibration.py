@@ -47,6 +47,7 @@ def calibrate(fit: Fit) -> tuple[ErrorSample | None, Spread | None]:
     # The curves were fitted to these very errors, and will suit new ones less well.
     slopes = np.array([sum(len(knots) - 1 for _, knots, _ in own) for own in spread.curves])
     optimism = 1 + policy.OPTIMISM * slopes / len(np.unique(held))
+    optimism += policy.UNEVENNESS * np.log(scale).std(axis=0)
     return ErrorSample.of(optimism * misses / scale, variance / scale**2), spread
 
 

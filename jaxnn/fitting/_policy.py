@@ -65,6 +65,7 @@ REHEARSED_SHARE = 0.05  # A candidate with less hardly changes the error.
 BAND_ROWS, MOST_BANDS = 60, 5  # The rows among which the gain from averaging is measured.
 LEAST_LEFT = 1 / 4  # Of the members' squared error, in that of their mean.
 OPTIMISM = 1.5  # Intervals widen by so many parts in n for each slope that n errors have set.
+UNEVENNESS = 0.08  # And by this for each unit that log σ varies, since a steep curve is less sure.
 FEWEST_INDEPENDENT = 25  # However alike the errors, intervals gain at most the margin of so many.
 
 # The result.
