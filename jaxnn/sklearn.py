@@ -134,8 +134,8 @@ class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
         """Fit the model. Small whole-number weights repeat their rows."""
         require_aligned({"x": X, "y": y, "sample_weight": sample_weight, "groups": groups})
         if y is not None:
-            y = column_or_1d(y, warn=True)
-            check_classification_targets(y[~pd.isna(y)])
+            y = labels = column_or_1d(y, warn=True)
+            check_classification_targets(labels[~pd.isna(labels)])
         self._fit(fit_classifier, X, y, sample_weight, groups)
         self.classes_ = self.model_.classes
         return self

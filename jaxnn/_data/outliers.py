@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _TAIL = 20  # So many of the largest errors show how heavy their tail is.
-_FEWEST_ERRORS = 15
+_FEWEST_ERRORS, _TINY = 15, 1e-300
 _MOST_TOGETHER, _MOST_SHARE = 3, 0.02  # Any more are a part of the data.
 _FEATURE_CHANCE, _FEATURE_RATIO = 0.002, 5.0  # A table has many features, and often skewed ones.
 _REACH = 4  # The bounds lie so many times as far from the median as any ordinary value does.
@@ -27,7 +27,8 @@ def standing_alone(
         return np.zeros(0, int)
     tail = min(_TAIL, len(sizes) // 3)
     order = np.argsort(-sizes)[: _MOST_TOGETHER + tail + 1]
-    gaps = -np.diff(np.log(np.maximum(sizes[order], np.finfo(float).tiny)))
+    logs: np.ndarray = np.log(sizes[order].astype(float).clip(_TINY, None))
+    gaps = logs[:-1] - logs[1:]
     for count in range(int(np.clip(share * len(sizes), 1, _MOST_TOGETHER)), 0, -1):
         below = np.arange(2, tail + 2) @ gaps[count : count + tail]
         needed = max(np.log(ratio), below * (chance ** (-1 / tail) - 1))

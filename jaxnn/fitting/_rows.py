@@ -50,7 +50,7 @@ class Rows:
         """Those that have a target and a weight, and under `repair` no lone wild input."""
         if not samples.x.size:
             raise ValueError("x is None. Pass a table, (rows, columns).")
-        for output in np.flatnonzero(np.isnan(samples.y).all(axis=0))[:1]:
+        for output in np.flatnonzero(np.isnan(samples.y).all(axis=0)).tolist()[:1]:
             name = (
                 samples.output_columns.listed([output]) if samples.output_columns.names else output
             )

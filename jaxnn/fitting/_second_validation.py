@@ -77,7 +77,12 @@ def _signs(fit: Fit) -> Iterator[Together]:
         held = np.argsort(order)[fit.held_out.rows]
         misses = fit.setup.misses(*fit.held_out)[np.argsort(held)]
         if neighbours_agree(x, y, np.sort(held), misses):
-            yield in_order(samples)
+            yield in_order(samples) if samples.classes is None else _stretches(len(samples.x))
+
+
+def _stretches(rows: int) -> Together:
+    """Labels often come in runs, and then later rows are harder only for their other classes."""
+    return Together(np.arange(rows) * policy.MOST_FOLDS // rows, False, "in ten unbroken stretches")
 
 
 def _is_clearly_worse(fit: Fit, together: Together) -> bool:
@@ -110,7 +115,8 @@ def _cuts(times: np.ndarray, count: int) -> tuple[Parts, Parts]:
     """For each of so many moments, the rows before it, and a stretch of those from it on."""
     order, distinct = np.argsort(times, kind="stable"), np.unique(times)
     shares = np.linspace(*policy.CUTS, 2 * count + 1)[1::2]
-    moments = np.maximum(times[order[(shares * len(times)).astype(int)]], distinct[1])
+    places: np.ndarray = (shares * len(times)).astype(int)
+    moments = times[order[places]].clip(distinct[1], None)
     cuts, ahead = np.searchsorted(times[order], moments), round(policy.AHEAD * len(times))
     return [order[:cut] for cut in cuts], [order[cut : cut + ahead] for cut in cuts]
 

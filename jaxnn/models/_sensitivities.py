@@ -17,7 +17,8 @@ from jaxnn.networks.repair import Repair
 
 _MOST_ROWS = 512
 
-Blocks: TypeAlias = tuple[Repair | None, Network, *tuple[Network, ...]]
+Blocks: TypeAlias = tuple[Repair | None, Network, tuple[Network, ...]]
+"""What comes before the network, the network, and the fixed blocks after it."""
 
 
 def sensitivity_table(
@@ -69,10 +70,10 @@ def _is_repaired(repair: Repair | None, z: np.ndarray) -> np.ndarray:
 
 def _members(blocks: Blocks, params: Params, x: Array) -> Array:
     """One example's outputs, (members, out)."""
-    repair, net, *after = blocks
+    repair, net, after = blocks
     x = repair.step((), (), x)[1] if repair else x
     if isinstance(net, Ensemble):
-        return jax.vmap(lambda each: _members((None, net.member, *after), each, x)[0])(params)
+        return jax.vmap(lambda each: _members((None, net.member, after), each, x)[0])(params)
     _, y = net.step_columns(params, net.initial_state(), x)
     for block in after:
         _, y = block.step((), (), y)

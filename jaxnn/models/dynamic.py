@@ -88,7 +88,8 @@ class DynamicModel(BaseModel):
 
         run = self._free_run(u, past, steps)
         measured = half_width_ahead(self.errors, len(run), level)
-        apart = np.nan_to_num(np.abs(run[:, 1:] - run[:, :1]), nan=np.inf)
+        apart: np.ndarray = abs(run[:, 1:] - run[:, :1])
+        apart[np.isnan(apart)] = np.inf
         # Half of a normal distribution lies within 0.6745 deviations of its median.
         deviation = np.median(apart, axis=1) / 0.6745
         gain = np.abs(self.output_scaling.gain) if self.output_scaling else 1

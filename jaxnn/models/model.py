@@ -56,8 +56,11 @@ class Model(BaseModel):
         z = self.input_scaling.on_host(encoded) if self.input_scaling else encoded
         if len(z) < 2:
             raise ValueError("Effects are measured over the spread of x. Pass more than one row.")
-        after = [*filter(None, [self.output_scaling]), *self._after_scaling]
-        blocks = (self.repair, self.net, *after)
+        blocks = (
+            self.repair,
+            self.net,
+            (*filter(None, [self.output_scaling]), *self._after_scaling),
+        )
         gain = np.array(self.input_scaling.gain) if self.input_scaling else np.ones(z.shape[1])
         with precision_of(params := self._device_params()):
             labels = self._output_labels()

@@ -53,7 +53,7 @@ def confusion_matrix(model: Classifier, x: Table, y: Table, *, ax: Axes | None =
     predicted, actual = model.predict(x), np.asarray(y).ravel()
     _check_rows(predicted, actual)
     labelled = pd.Series(actual).isin(model.classes).to_numpy() | ~is_missing(pd.Series(actual))
-    labelled &= ~np.ma.getmask(y).ravel()
+    labelled &= ~np.ma.getmaskarray(np.asanyarray(y)).ravel()
     predicted, actual = predicted[labelled], actual[labelled]
     classes = pd.Index(model.classes).union(pd.Index(actual).unique(), sort=False)
     counts = (

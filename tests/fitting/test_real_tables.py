@@ -95,6 +95,17 @@ def test_a_classifier_tells_its_accuracy_on_new_batches():
     assert on_new < 70 < 85 < on_known
 
 
+def test_a_classifier_keeps_neighbours_together_in_stretches():
+    """Each run of rows is one object, seen from nearly the same place, with a label of its own."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(50, 3)).repeat(8, axis=0) + random.normal(0, 0.2, (ROWS, 3))
+    labels = random.choice(["a", "b"], 50).repeat(8)
+    model = jaxnn.fit_classifier(x, labels, net=jaxnn.mlp([3, 16, 2]))
+    on_new, on_known = map(float, re.findall(r"accuracy ([.\d]+)%", model.summary))
+    assert "in ten unbroken stretches" in model.summary
+    assert on_new < 65 < 75 < on_known
+
+
 def test_the_estimator_passes_groups_on():
     (x, y), groups = batches(), np.arange(ROWS) // 10
     estimator = NetworkRegressor(net=NET).fit(x[:ROWS], y[:ROWS], groups=groups)
