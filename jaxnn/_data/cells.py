@@ -33,10 +33,16 @@ def first_of(name: str, column: Column, rows: Any) -> str:
 
 def is_missing(column: Column) -> np.ndarray:
     """NaN, None and their kin, and text that is blank or a question mark."""
-    missing = column.isna().to_numpy()
-    if column.dtype.kind == "O":
-        missing = missing | _text(column).isin(MISSING_TEXT).to_numpy()
-    return missing
+    if column.dtype.kind != "O":
+        return np.asarray(column.array.isna())
+    try:
+        codes, values = column.array.factorize()
+    except TypeError as error:
+        raise ValueError(
+            f"Column {column.name!r} holds lists or the like. Give each of their items a column."
+        ) from error
+    blank = [isinstance(value, str) and value.strip() in MISSING_TEXT for value in values.tolist()]
+    return np.array([*blank, True])[codes]  # NaN and its kin have the code -1.
 
 
 def kind_of(name: str, column: Column) -> Literal["number", "date", "category"]:
@@ -48,8 +54,10 @@ def kind_of(name: str, column: Column) -> Literal["number", "date", "category"]:
     if column.dtype.kind == "c":
         cure = "Split it into its real and imaginary parts."
         raise ValueError(f"{first_of(name, column, [True])}. {cure}")
+    if column.dtype.kind in "biufm":
+        return "number"
     present = ~is_missing(column)
-    if column.dtype.kind in "biufm" or _is_number(column)[present].all():
+    if _is_number(column)[present].all():
         return "number"
     text = _text(column)
     if text[present].str.fullmatch(_DATE).mean() > 0.5:
@@ -69,16 +77,16 @@ def kind_of(name: str, column: Column) -> Literal["number", "date", "category"]:
 
 def mostly_numbers(column: Column) -> bool:
     """Whether most cells that are present look like numbers, as 27,3 and $5 do too."""
-    column = column[~is_missing(column)]
-    readable = _without_signs(_text(column)).notna().to_numpy() | _is_number(column)
-    return bool(column.empty or readable.mean() > 0.5)
+    counts = column[~is_missing(column)].value_counts()
+    values = counts.index.to_series()
+    readable = _without_signs(_text(values)).notna().to_numpy() | _is_number(values)
+    return bool(counts.empty or 2 * counts[readable].sum() > counts.sum())
 
 
 def as_numbers(name: str, column: Column) -> np.ndarray:
     """Floats, with NaN where missing. Durations are seconds, and text must be plain numbers."""
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
-    missing = is_missing(column)
     if column.dtype.kind in "biuf":
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:
@@ -87,7 +95,7 @@ def as_numbers(name: str, column: Column) -> np.ndarray:
         values[plain] = column[plain].to_numpy(np.float64)
         readable = pd.to_numeric(text, errors="coerce").notna().to_numpy() & ~plain
         values[readable] = text[readable].to_numpy(np.float64)  # Exact, unlike to_numeric.
-        if (odd := np.isnan(values) & ~missing).any():
+        if (odd := np.isnan(values) & ~is_missing(column)).any():
             cure = _advice(text[odd].iloc[0])
             raise ValueError(f"{first_of(name, column, odd)}, where a number belongs. {cure}")
     if np.isinf(values).any():
@@ -135,4 +143,6 @@ def _without_signs(text: Column) -> Column:
 
 
 def _is_number(column: Column) -> np.ndarray:
-    return np.array([isinstance(value, Real | Decimal | np.bool_) for value in column], bool)
+    codes, values = column.array.factorize()
+    numbers = [isinstance(value, Real | Decimal | np.bool_) for value in values.tolist()]
+    return np.array([*numbers, False])[codes]

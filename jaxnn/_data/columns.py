@@ -185,7 +185,7 @@ class Columns:
         elif index in zones:
             inputs[:] = date_inputs(clock_seconds(as_dates(name, column), zones[index]))
         elif levels := self.categories[index]:
-            yield from _one_hot(inputs, name, column, levels, self.known_spellings(index))
+            yield from _one_hot(inputs, name, column, missing, levels, self.known_spellings(index))
         else:
             inputs[:, 0] = as_numbers(name, column)
         inputs[missing] = np.nan
@@ -201,10 +201,16 @@ def _sorted_levels(what: str, levels: set[Any]) -> tuple[Any, ...]:
 
 
 def _one_hot(
-    inputs: np.ndarray, name: str, column: Column, levels: tuple[Any, ...], known: dict[Any, Any]
+    inputs: np.ndarray,
+    name: str,
+    column: Column,
+    missing: np.ndarray,
+    levels: tuple[Any, ...],
+    known: dict[Any, Any],
 ) -> Iterator[str]:
     """Write the rows whose level is known, and yield a remark on any value that is new."""
-    codes, values = column.where(~is_missing(column)).factorize()
+    codes, values = column.factorize()
+    codes = np.where(missing, -1, codes)
     found = [find_level(plain(value), known) for value in values.tolist()]
     place = {level: index for index, level in enumerate(levels)}
     # A missing cell has the code -1, and so takes the last entry.

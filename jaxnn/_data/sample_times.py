@@ -143,5 +143,6 @@ class SampleTime:
 def _differences(times: "pd.Index") -> np.ndarray:
     """In seconds, for dates and durations."""
     if times.dtype.kind in "mM":
-        return np.array((times[1:] - times[:-1]) / pd.Timedelta(1, "s"), float)
+        stamps = times.to_numpy(times.dtype.base)  # In UTC, if they have a zone.
+        return np.diff(stamps) / np.timedelta64(1, "s")
     return np.diff(times.to_numpy(float, na_value=np.nan))

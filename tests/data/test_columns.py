@@ -180,6 +180,11 @@ def test_round_off_in_float32_is_no_variation(values, varies):
     assert bool(standardizer(np.tile(values, 3)[:, None]).gain[0]) == varies
 
 
+def test_a_column_of_lists_is_named():
+    with pytest.raises(ValueError, match="Column 'odd' holds lists"):
+        Columns.of("x", TABLE.assign(odd=[[1, 2]] * 6))
+
+
 def test_offsets_tiny_scales_and_constants_are_standardized():
     z = np.array([-1.0, 1, -1, 1])
     values = np.column_stack([1.7e9 + 30 * z, 1e-200 * z, 1e200 * z, np.full(4, 0.1)])
