@@ -255,8 +255,13 @@ def test_intervals_cover_every_fifth_of_a_skewed_target_and_stay_positive():
 
 def test_intervals_follow_noise_that_depends_on_an_input():
     x, y = clean(noise=NOISE * np.exp(X[:, 2]))
-    low, high = fit(x, y).predict_interval([[0, 0, -1], [0, 0, 1]])
-    assert (high - low) / 2 == pytest.approx(1.96 * NOISE * np.exp([-1, 1]), rel=0.3)
+    model = fit(x, y)
+    fifths = covered(model, x, y)[np.argsort(x[ROWS:, 2])].reshape(5, -1)
+    assert fifths.mean(axis=1).min() > 0.88
+    # Where the noise is least, the fit's own error is as large, and belongs in the interval too.
+    quiet, noisy = np.ptp(model.predict_interval([[0, 0, -1], [0, 0, 1]]), axis=0) / 2
+    assert noisy == pytest.approx(1.96 * NOISE * np.e, rel=0.3)
+    assert 1.96 * NOISE / np.e < quiet < noisy / 4
 
 
 def test_a_heavy_row_does_not_set_the_intervals():
