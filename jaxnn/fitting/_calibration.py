@@ -29,7 +29,10 @@ def calibrate(fit: Fit) -> tuple[ErrorSample | None, Spread | None]:
 
     def spread_of(misses: np.ndarray) -> Spread:
         pairs = zip(misses.T, predicted.T, strict=True)
-        return replace(extent, curves=tuple(fit_curves(*pair, z, independent) for pair in pairs))
+        curves = tuple(fit_curves(*pair, z, independent) for pair in pairs)
+        spread = replace(extent, curves=curves)
+        # A drift adds errors that are no smaller where the noise is low.
+        return spread.never_narrow(predicted, z) if fit.ahead else spread
 
     if rows.together is None:
         scale = spread_of(misses).scale(predicted, z)

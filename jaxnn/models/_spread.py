@@ -8,7 +8,7 @@ where each g is piecewise linear, and flat beyond its last knot. An input gets a
 lowers the Bayesian information criterion.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,18 @@ class Spread:
                 at = z[:, signal - 1] if signal else predicted[:, output]
                 logs[:, output] += np.interp(at, knots, values)
         return np.exp(logs)
+
+    def never_narrow(self, predicted: np.ndarray, z: np.ndarray) -> "Spread":
+        """With no curve below its median over these rows."""
+
+        def raised(output: int, curve: Curve) -> Curve:
+            signal, knots, values = curve
+            at = z[:, signal - 1] if signal else predicted[:, output]
+            usual = np.median(np.interp(at, knots, values))
+            return signal, knots, tuple(np.maximum(values, usual).tolist())
+
+        curves = [tuple(raised(i, each) for each in own) for i, own in enumerate(self.curves)]
+        return replace(self, curves=tuple(curves))
 
     def remoteness(self, x: np.ndarray) -> np.ndarray:
         """For each row and entry of `ranges`, how far outside it lies. Past 1, that is far."""

@@ -121,6 +121,15 @@ def test_the_error_of_a_drifting_log_is_that_for_later_rows():
     assert all("On later rows (in the table's order)" in each.summary for each in models)
 
 
+def test_intervals_for_later_rows_do_not_narrow_where_the_noise_is_low():
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 3, (400, 3))
+    y = 10 + x[:, 0] + random.normal(0, 0.02 * np.exp(x[:, 0]))
+    low, high = fit(x, y, split_by="time").predict_interval([[0, 1, 1], [1.5, 1, 1], [3, 1, 1]])
+    quiet, usual, noisy = high - low
+    assert 0.8 * usual < quiet < 0.6 * noisy
+
+
 def test_a_counter_is_held_for_a_random_walk_and_followed_for_a_trend():
     x, y = log(0)
     walk = fit(x, y, split_by="time")
