@@ -45,6 +45,7 @@ from jaxnn.trainers.bayesian import BayesianRegularization
 from jaxnn.trainers.gradient import Optax
 from jaxnn.trainers.levenberg_marquardt import LevenbergMarquardt
 from jaxnn.trainers.perceptron import PerceptronRule
+from jaxnn.training.engine import force_xla
 from jaxnn.training.results import Run, Runs
 from jaxnn.training.train import train, train_many
 from jaxnn.training.trainer import Trainer
@@ -97,6 +98,7 @@ __all__ = [
     "fit_classifier",
     "fit_dynamics",
     "fit_regressor",
+    "force_xla",
     "initializers",
     "integrator",
     "load",

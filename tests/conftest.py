@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import jax
@@ -32,9 +33,17 @@ def float64():
 
 
 @pytest.fixture
-def compilations():
-    """A list that gains an entry for every program that XLA compiles, in any thread."""
+def compilations(monkeypatch):
+    """A list that gains an entry for every program that is compiled, in any thread."""
     events = []
+    if find_spec("llvmlite") and find_spec("jaxnn._lanes"):
+        from jaxnn._engine import in_lanes
+
+        def compile_lanes(*arguments, kernel=in_lanes.Kernel):
+            events.append("lanes")
+            return kernel(*arguments)
+
+        monkeypatch.setattr(in_lanes, "Kernel", compile_lanes)
 
     def listen(event, duration, **details):
         if event == "/jax/core/compile/backend_compile_duration":

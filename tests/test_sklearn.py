@@ -27,7 +27,7 @@ def test_a_grid_search_compiles_once_for_all_folds(compilations):
     grid = {"networkregressor__epochs": [1, 50]}
     search = GridSearchCV(pipeline, grid, cv=3, refit=False).fit(X, Y)  # Folds of 66 and 67 rows.
     assert search.best_params_ == {"networkregressor__epochs": 50}
-    assert compilations.count("jit(advance_tile)") == 1
+    assert compilations.count("jit(advance_tile)") + compilations.count("lanes") == 1
 
 
 def test_it_only_calls_fit_regressor_and_survives_pickling():

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import jax
@@ -54,13 +55,21 @@ def compile_tile(function: OnTile, devices: tuple[Any, ...], brief: bool, kind: 
     return jax.jit(own, compiler_options=dict(o for o in wanted if _is_known(devices[0], *o)))
 
 
-def traced_here(jitted: Any, *arguments: Any) -> Any:
-    """`jitted`, compiled for such `arguments` under this thread's settings, for any thread."""
+def traced_here(jitted: Any, arguments: Any, meanwhile: Callable[[], None] | None = None) -> Any:
+    """`jitted`, compiled for such `arguments` under this thread's settings, for any thread.
+
+    If it has to be compiled, another thread waits for that while this one calls `meanwhile`.
+    """
     kinds = [(np.shape(a), getattr(a, "dtype", type(a))) for a in jax.tree.leaves(arguments)]
     kept, key = vars(jitted).setdefault("compiled", {}), (*kinds, str(jax.config.values))
     if key not in kept:
         with jax.disable_jit(False):
-            kept[key] = jitted.lower(*arguments).compile()
+            lowered = jitted.lower(*arguments)
+        with ThreadPoolExecutor(1) as pool:
+            compiling = pool.submit(lowered.compile).result if meanwhile else lowered.compile
+            if meanwhile:
+                meanwhile()
+            kept[key] = compiling()
     return kept[key]
 
 

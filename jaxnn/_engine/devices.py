@@ -1,11 +1,15 @@
 """Where work runs. A device chosen with `jax.default_device` always has the last word."""
 
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from typing import Any
 
 import jax
 
 _settings: Any = jax.config
+
+TRACING_FOR_LANES = ContextVar("tracing_for_lanes", default=False)
+"""Lanes are quickest on the plain formulas, so the forms that are tuned for XLA stand back."""
 
 
 def chosen_device() -> Any:

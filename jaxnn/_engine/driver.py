@@ -5,13 +5,17 @@ tiles. None of that changes a result, because every decision is the loop's.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxnn._engine import hosts, sharing
+from jaxnn._engine.choice import choose_engine
 from jaxnn._engine.chunk import LONGEST_CHUNK, Chunk, advance_tile
 from jaxnn._engine.population import Losses, Population
+from jaxnn._engine.stored_keys import vmap_changes_draws
 from jaxnn._engine.tiles import Tiling, assign
 from jaxnn._engine.variants import with_trainers
 from jaxnn._progress import progress_bar
@@ -26,6 +30,16 @@ _CHUNK_WORK = 1e10  # Multiply-adds in one call: a fraction of a second on a cor
 _COMPILE_WORK = 2e10
 
 
+class _Round(NamedTuple):
+    """A chunk of `epochs` for some `members`, of which so many neighbours are `sharers`."""
+
+    tiling: Tiling
+    job_on_devices: Job
+    members: np.ndarray
+    epochs: int
+    sharers: int
+
+
 def drive(
     population: Population, checkpoints: Sequence[int], progress: bool
 ) -> Iterator[Population]:
@@ -37,12 +51,12 @@ def drive(
     with progress_bar(_epochs_left(population), "epoch", progress) as bar:
 
         def train(trainers: Trainer) -> None:
-            for each in _rounds(population):
-                _run(population, trainers, *each, bar)
+            for each in _rounds(population, trainers):
+                _run(population, trainers, each, bar)
 
         def only_assess(trainers: Trainer) -> None:
-            if last_round := next(_rounds(population), None):
-                _run(population, trainers, *last_round[:3], 0, bar)
+            if last_round := next(_rounds(population, trainers), None):
+                _run(population, trainers, last_round._replace(epochs=0), bar)
 
         for limit in [*(epochs for epochs in checkpoints if epochs < job.epochs), job.epochs]:
             if checkpoints:
@@ -78,20 +92,14 @@ def _judged(population: Population) -> Population:
     return population
 
 
-def _run(
-    population: Population,
-    trainers: Trainer,
-    tiling: Tiling,
-    shared: Job,
-    members: np.ndarray,
-    epochs: int,
-    bar: Any,
-) -> None:
-    """Take these `members` through a chunk of epochs."""
+def _run(population: Population, trainers: Trainer, round_: _Round, bar: Any) -> None:
+    tiling, shared, members, epochs, sharers = round_
+    advance = advance_tile(sharers)
     began, count = np.array(population.state.epoch), len(population)
 
     def collect(members: np.ndarray, done: Chunk) -> None:
-        before = _epochs_left(population, members)
+        distinct = np.unique(members)
+        before = _epochs_left(population, distinct)
         population.record(Losses(members, began[members], epochs, done.history))
         for name, values in done.details.items():
             if name not in population.details:
@@ -99,21 +107,21 @@ def _run(
                 population.details.setdefault(name, blank)
             population.details[name][members] = values
         assign(population.state, members, done.state)
-        bar.update(before - _epochs_left(population, members))
+        bar.update(before - _epochs_left(population, distinct))
 
     arguments = shared, np.int32(epochs)
-    if tiling.holds(count):
+    if tiling.holds(count) and sharers == 1:
         # Until `adopt` ends, the population is as it was, so Ctrl-C costs at most this chunk.
         before = _epochs_left(population)
         arrays = population.own_data, trainers, population.state
-        state, history, details = tiling.call(advance_tile, arguments, arrays)
+        state, history, details = tiling.call(advance, arguments, arrays)
         population.adopt(state, Losses(members, began[members], epochs, history), details)
         bar.update(before - _epochs_left(population))
     else:
         population.read_losses()
         population.make_room(int(began[members].max()) + epochs)
         arrays = population.own_data, trainers, population.host_state()
-        tiling.run(advance_tile, arguments, arrays, members, collect)
+        tiling.run(advance, arguments, arrays, members, collect)
 
 
 def _epochs_left(population: Population, members: Any = slice(None)) -> int:
@@ -123,8 +131,8 @@ def _epochs_left(population: Population, members: Any = slice(None)) -> int:
     return int((limit - state.epoch[members][running]).sum(dtype=np.int64))
 
 
-def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, int]]:
-    """While any member runs: the tiles, the job on their devices, those members, and the epochs.
+def _rounds(population: Population, trainers: Trainer) -> Iterator[_Round]:
+    """Rounds, for as long as any member runs.
 
     Chunks are sized by work and not by the clock, so that a repeated call takes the same path.
     """
@@ -135,19 +143,43 @@ def _rounds(population: Population) -> Iterator[tuple[Tiling, Job, np.ndarray, i
     in_passing += _demands(trainer, job.problem, job.problem.rows_at_once)[0]
     work_each = 1 + job.problem.rows * job.problem.ticks * work_per_sample
     stops_early = job.goal is not None or job.patience != loop.NEVER or trainer.full_batch
+    lanes, population.engine = choose_engine(population, trainers, len(population))
+    tiling: Tiling
     # A resumed population starts with the tiles that are compiled already.
-    wasted, planned = _COMPILE_WORK, len(population)
+    wasted, planned = _COMPILE_WORK, np.arange(len(population))
     while (members := np.flatnonzero(population.state.running)).size:
-        if wasted >= _COMPILE_WORK:
-            tiling, wasted = Tiling.plan(planned, numbers_each, in_passing), 0.0
-            shared, tile_work = tiling.share(job), work_each * tiling.size / tiling.speed
-            longest = int(min(max(1, _CHUNK_WORK / tile_work), LONGEST_CHUNK))
+        if lanes:
+            tiling, shared, sharers = lanes.resized(len(members)), job, 1
+        elif wasted >= _COMPILE_WORK:
+            tiling = Tiling.plan(len(planned), numbers_each, in_passing)
+            sharers = _sharers(population, tiling, planned)
+            tiling = replace(tiling, size=tiling.size - tiling.size % sharers)
+            shared, wasted = tiling.share(job), 0.0
+        tile_work, running = work_each * tiling.size / tiling.speed, len(members)
+        longest = hosts.least(int(min(max(1, _CHUNK_WORK / tile_work), LONGEST_CHUNK)))
         done = int(population.state.epoch[members].min())
         epochs = min(longest, job.epochs - done)
-        if stops_early and len(members) > tiling.size * tiling.threads:
+        if stops_early and running > hosts.least(tiling.size * tiling.threads):
             epochs = min(epochs, max(longest // 16, 8, done // 4))
-        yield tiling, shared, members, epochs
-        # A few survivors get smaller tiles once the empty places have cost as much as compiling.
-        if 4 * len(members) <= tiling.size:
-            wasted += tile_work * epochs
-            planned = max(1, int(population.state.running.sum()))
+        if sharers > 1:
+            members = sharing.in_groups(sharing.alike(population.state, members), sharers)
+        yield _Round(tiling, shared, members, epochs, sharers)
+        # Survivors get new tiles once the empty places have cost as much as compiling.
+        if 4 * running <= tiling.size or 2 * running <= len(members):
+            wasted += max(tile_work, work_each * (len(members) - running)) * epochs
+            planned = np.flatnonzero(population.state.running)
+
+
+def _sharers(population: Population, tiling: Tiling, members: np.ndarray) -> int:
+    """How many members of a tile can share each batch."""
+    job, state = population.job, population.state
+    one_cpu = tiling.speed == jax.process_count() == 1 and not tiling.holds(len(population))
+    same_data = not jax.tree.leaves(population.own_data)
+    if (
+        one_cpu
+        and same_data
+        and job.rows_per_step < job.problem.rows
+        and not vmap_changes_draws(state)
+    ):
+        return sharing.group_size(sharing.alike(state, members), tiling.size)
+    return 1

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnn._engine.devices import local_devices
+from jaxnn._engine.devices import TRACING_FOR_LANES, local_devices
 from jaxnn._engine.looped import MANY_SEQUENCES, TINY, looped
 from jaxnn._numerics import Params
 from jaxnn.networks._composite import Composite
@@ -62,7 +62,7 @@ def tick_by_tick(
     if batch and math.prod(batch) == 1:  # One sequence is quickest as vectors.
         state, u = jax.tree.map(lambda leaf: leaf[..., 0], (state, u))
         return jax.tree.map(lambda a: a[..., None], tick_by_tick(net, params, state, u, resets))
-    quick, params = looped(net, params, batch)
+    quick, params = (net, params) if TRACING_FOR_LANES.get() else looped(net, params, batch)
 
     def tick(state: State, x: Array) -> tuple[State, Array]:
         if not resets:

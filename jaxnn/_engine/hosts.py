@@ -38,6 +38,11 @@ def everywhere(flags: list[bool]) -> list[bool]:
     return flags if jax.process_count() == 1 else gather(np.array([flags])).all(axis=0).tolist()
 
 
+def least(number: int) -> int:
+    """The least of every process's `number`, for processes whose cores differ."""
+    return number if jax.process_count() == 1 else int(gather(np.array([number], np.int32)).min())
+
+
 def meet() -> None:
     """Wait until every process has come this far."""
     everywhere([True])

@@ -12,7 +12,7 @@ from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.typing import ArrayLike
 
-from jaxnn._engine.devices import local_devices
+from jaxnn._engine.devices import TRACING_FOR_LANES, local_devices
 from jaxnn._numerics import as_column, as_index
 
 _SMALL_MATRIX = 512
@@ -29,7 +29,7 @@ def product(a: ArrayLike, b: ArrayLike) -> Array:
     goes through this function.
     """
     a, b, platform = jnp.asarray(a), jnp.asarray(b), local_devices()[0].platform
-    matrices = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0]
+    matrices = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0] and not TRACING_FOR_LANES.get()
     if matrices and platform == "gpu" and a.size <= _SMALL_MATRIX:
         # A GPU's product would be mostly padding. These fuse with what surrounds them.
         return jnp.sum(a[:, :, None] * b[None], axis=1)

@@ -11,6 +11,7 @@ from jaxnn._engine.chunk import new_states
 from jaxnn._engine.shuffle import order_seed
 from jaxnn._engine.variants import OwnLeaves, PerMember, own_leaves, with_trainers
 from jaxnn._numerics import Params, as_index
+from jaxnn.training.engine import Engine
 from jaxnn.training.loop import Job, LoopState
 from jaxnn.training.status import Status
 from jaxnn.training.trainer import Trainer
@@ -36,6 +37,7 @@ class Population:
         own_data: The arrays of the job's (problem, validation) that differ between members.
         details: The training loss and the trainer's report, for members that have stopped.
         unread: Losses that are not yet in `history`.
+        engine: What ran the latest epochs.
     """
 
     job: Job
@@ -45,6 +47,7 @@ class Population:
     history: dict[str, np.ndarray]
     details: dict[str, np.ndarray]
     unread: Losses | None = None
+    engine: Engine | None = None
 
     def __len__(self) -> int:
         return len(self.state.epoch)
@@ -68,9 +71,9 @@ class Population:
     def select(self, members: np.ndarray) -> "Population":
         """A copy of some of the members."""
         parts = self.own_data, self.host_state(), self.whole_history(), self.details
-        own_data, *progress = jax.tree.map(lambda leaf: leaf[members], parts)
+        own_data, state, history, details = jax.tree.map(lambda leaf: leaf[members], parts)
         trainers = self.trainers._replace(which=self.trainers.which[members])
-        return Population(self.job, own_data, trainers, *progress)
+        return Population(self.job, own_data, trainers, state, history, details, engine=self.engine)
 
     def reopen(self, job: Job, reasons: list[Status]) -> None:
         """Under new rules, let the members run again that stopped for these reasons."""

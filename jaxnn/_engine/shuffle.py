@@ -10,7 +10,9 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+
+from jaxnn._engine.devices import TRACING_FOR_LANES
 
 _ROUNDS = 16  # A row escapes the shuffle with probability 2⁻¹⁶.
 _ODD = np.array([0x9E3779B9, 0x7FEB352D, 0x846CA68B], np.uint32)
@@ -36,10 +38,14 @@ def shuffled(seed: Array, epoch: Array, rows: int) -> Array:
     epoch_seed = _scramble(seed ^ _scramble(epoch.astype(jnp.uint32) + _ODD[0]))
     round_seeds = _scramble(epoch_seed + _ODD[0] * np.arange(2 * _ROUNDS, dtype=np.uint32))
     pivots, coins = round_seeds[:_ROUNDS] % count, round_seeds[_ROUNDS:]
-    place = jnp.arange(rows, dtype=jnp.uint32)
-    for pivot, coin in zip(pivots, coins, strict=True):
-        # Pair each place with (pivot - place) mod rows, and toss one coin for each pair.
-        partner = jnp.minimum(pivot - place, pivot - place + count)
+
+    def one_round(place: Array, drawn: tuple[Array, Array]) -> tuple[Array, None]:
+        """Pair each place with (pivot - place) mod rows, and toss one coin for each pair."""
+        pivot, coin = drawn
+        partner = jnp.minimum(pivot - place, pivot + count - place)
         toss = (jnp.maximum(place, partner) * _ODD[0] ^ coin) * _ODD[2]
-        place = jnp.where(toss >> 31, partner, place)
-    return place.astype(jnp.int32)
+        return lax.select(toss >= np.uint32(2**31), partner, place), None
+
+    # XLA fuses the rounds only if they are written out.
+    place, unroll = jnp.arange(rows, dtype=jnp.uint32), not TRACING_FOR_LANES.get()
+    return lax.scan(one_round, place, (pivots, coins), unroll=unroll)[0].astype(jnp.int32)

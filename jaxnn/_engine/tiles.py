@@ -38,12 +38,14 @@ class Tiling:
 
     Attributes:
         brief: The work is so short that compiling it quickly matters more than running it quickly.
+        meanwhile: Other work for the time that compiling takes.
     """
 
     size: int
     threads: int
     devices: tuple[Any, ...]
     brief: bool = False
+    meanwhile: Callable[[], None] | None = None
 
     @classmethod
     def plan(
@@ -56,7 +58,7 @@ class Tiling:
         members = ceil_div(members, hosts.host_count(members))
         devices = local_devices()[:members]
         if devices[0].platform == "cpu":
-            threads = 1 if brief else max(1, _cores() // len(devices))
+            threads = 1 if brief else max(1, cores() // len(devices))
             fitting = min(_CPU_TILE_NUMBERS // numbers_each, _CPU_TILE_MEMBERS)
             largest = 1 << max(0, fitting.bit_length() - 1)
         else:
@@ -121,7 +123,7 @@ class Tiling:
         chosen = chosen_device()
 
         def arguments(tile: np.ndarray) -> tuple[Any, Any]:
-            full = as_index(tile if len(tile) == self.size else np.resize(tile, self.size))
+            full = as_index(self._filled(tile))
             return shared, jax.tree.map(lambda leaf: leaf[full], members)
 
         def finish(tile: np.ndarray, result: Any) -> None:
@@ -139,6 +141,8 @@ class Tiling:
                 finish(tile, compiled(*arguments(tile)))
 
         tiles = [picked[first : first + self.size] for first in range(0, len(picked), self.size)]
+        if len(tiles) > 1 or self.meanwhile:
+            compiled = self._for_threads(compiled, arguments(tiles[0]))
         if len(tiles) == 1:
             result = compiled(*arguments(picked))
             try:
@@ -146,13 +150,18 @@ class Tiling:
             except KeyboardInterrupt:
                 finish(picked, result)
                 raise
-        # JAX's settings are local to a thread, so only this one may trace the program.
-        compiled = traced_here(compiled, *arguments(tiles[0]))
         pool = ThreadPoolExecutor(self.threads)
         try:
             list(pool.map(in_worker, tiles))
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _filled(self, tile: np.ndarray) -> np.ndarray:
+        return tile if len(tile) == self.size else np.resize(tile, self.size)
+
+    def _for_threads(self, compiled: Any, arguments: Any) -> Any:
+        """JAX's settings are local to a thread, so only this one may trace the program."""
+        return traced_here(compiled, arguments, self.meanwhile)
 
     def _program(self, function: OnTile, shared: Any, members: Any) -> Any:
         structure = jax.tree.structure((shared, members))
@@ -198,5 +207,5 @@ def assign(whole: Any, picked: Any, part: Any) -> None:
         target[index] = source
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

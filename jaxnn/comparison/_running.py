@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import numpy as np
@@ -19,6 +19,7 @@ from jaxnn.initializers.initializer import Initializer
 from jaxnn.networks.network import Network
 from jaxnn.training._draws import draw_grid, draw_members
 from jaxnn.training._members import Members, train_members
+from jaxnn.training.engine import Engine
 from jaxnn.training.loop import Job
 from jaxnn.training.results import Run, Runs
 
@@ -29,6 +30,7 @@ class Study:
 
     Attributes:
         known_as: Its fingerprint, if a folder has settled that.
+        engines: What has trained it so far.
     """
 
     arms: dict[str, Initializer]
@@ -36,6 +38,7 @@ class Study:
     key: Array
     method: int
     known_as: dict[str, str] | None = None
+    engines: set[Engine] = field(default_factory=set)
 
     @property
     def all_facts(self) -> list[Facts]:
@@ -108,6 +111,7 @@ class Study:
         setting = self.settings[run_set.setting]
         split = setting.scaled(run_set.split)
         members, runs = self._train(run_set, split.job, self.arms, setting.facts.rates, progress)
+        self.engines.add(runs.engine)
         scores = score_runs(setting, split, members.after(runs), runs)
         axes = *setting.facts.grid, len(run_set.seeds)
         return {name: values.reshape(axes + values.shape[1:]) for name, values in scores.items()}
@@ -124,6 +128,6 @@ class Study:
         net, sweep = self.drawn_net(setting, job), {"learning_rate": rates} if rates else None
         # The key depends on the split and the seed alone, and that is what pairs the arms.
         key, seeds = jax.random.fold_in(self.key, run_set.split), run_set.seeds
-        members, trainers = draw_grid(net, job.problem, setting.trainer, arms, sweep, seeds, key)
+        members, trainers = draw_grid(net, job, setting.trainer, arms, sweep, seeds, key)
         (runs,) = train_members(members, job, trainers, progress=progress)
         return members, runs

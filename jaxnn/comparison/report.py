@@ -19,6 +19,7 @@ from jaxnn.comparison._folder import Folder
 from jaxnn.comparison._prose import conclusion
 from jaxnn.comparison._running import Study
 from jaxnn.comparison._statistics import check_level
+from jaxnn.training.engine import Engine
 from jaxnn.training.results import Run
 
 
@@ -110,6 +111,11 @@ class Report:
     def complete(self) -> bool:
         """False if the study was stopped before its end."""
         return len(self._done) == len(all_run_sets(self._facts))
+
+    @property
+    def engines(self) -> list[Engine]:
+        """Whether lanes or XLA ran the training, and why. Runs read from a folder do not tell."""
+        return sorted(self._origin.engines) if isinstance(self._origin, Study) else []
 
     @functools.cached_property
     def analyses(self) -> list[Analysis]:

@@ -24,9 +24,9 @@ def summary(fit: Fit) -> str:
     override = ["To take such cells as they stand, pass repair=False."] * bool(
         repairs or fit.set_aside
     )
-    return "\n".join(
-        [head, *lines, *_reading(fit), *_far_targets(fit), *repairs, *_errors(fit), *override]
-    )
+    engines = dict.fromkeys(str(each.labels["engine"][0]) for each in committee.candidates)
+    notes = [*_reading(fit), *_far_targets(fit), *repairs, *_errors(fit), *override]
+    return "\n".join([head, *lines, f"Trained by {'; and by '.join(engines)}.", *notes])
 
 
 def _account(members: Members, share: float) -> str:

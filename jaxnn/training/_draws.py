@@ -1,9 +1,10 @@
 """A population's start: a member for each initializer, swept setting and seed."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import field, replace
 from numbers import Integral
 
 import jax
@@ -20,7 +21,8 @@ from jaxnn._struct import STATIC, Struct
 from jaxnn.initializers._lookup import InitializersLike, named_initializers
 from jaxnn.initializers.initializer import Initializer
 from jaxnn.networks.network import Network
-from jaxnn.training._members import Members
+from jaxnn.training._members import Members, compile_ahead
+from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
 from jaxnn.training.trainer import Trainer
 
@@ -32,7 +34,7 @@ Sweep = Mapping[str, Iterable[float]]
 
 def draw_grid(
     net: Network,
-    problem: Problem,
+    job: Job,
     trainer: Trainer,
     initializers: InitializersLike,
     sweep: Sweep | None,
@@ -50,15 +52,27 @@ def draw_grid(
         labels[name] = np.array([each.settings()[name] for each in variants])[variant]
     labels["seed"] = numbers[seed]
 
-    draws = [draw_members(net, problem, each, key, numbers) for each in arms.values()]
+    trainers = PerMember(variants, variant)
+    meanwhile = functools.partial(compile_ahead, net, job, trainers)
+    draws = [
+        draw_members(net, job.problem, each, key, numbers, meanwhile) for each in arms.values()
+    ]
     members = Members.joined([draw for draw in draws for _ in variants])
-    return members.replace(labels=labels), PerMember(variants, variant)
+    return members.replace(labels=labels), trainers
 
 
 def draw_members(
-    net: Network, problem: Problem, initializer: Initializer, key: Key, seeds: np.ndarray
+    net: Network,
+    problem: Problem,
+    initializer: Initializer,
+    key: Key,
+    seeds: np.ndarray,
+    meanwhile: Callable[[], None] | None = None,
 ) -> Members:
-    """A member for each seed. Whatever starts from data sees the inputs of `problem`."""
+    """A member for each seed. Whatever starts from data sees the inputs of `problem`.
+
+    `meanwhile` is called if the draw has to be compiled, and for as long as that takes.
+    """
     numbers = net.parameter_count + 1
     adapts = initializer.uses_inputs or any(block.uses_inputs for block in net.primitives())
     if adapts and initializer.inputs is None:
@@ -66,7 +80,7 @@ def draw_members(
         numbers += len(initializer.inputs) * math.isqrt(numbers)
     refuse_other_randomness(net, initializer)
     draw = jax.device_get(store_keys(_Draw(net, initializer, as_key(key))))
-    tiling = Tiling.plan(len(seeds), numbers, brief=True)
+    tiling = replace(Tiling.plan(len(seeds), numbers, brief=True), meanwhile=meanwhile)
     params, keys = tiling.map(_draw_tile, draw, seeds.astype(np.uint32))
     params = jax.tree.map(lambda leaf: leaf.astype(problem.x.dtype, copy=False), params)
     return Members(net, params, keys=np.asarray(keys))

@@ -8,14 +8,22 @@ import jax
 import numpy as np
 from jax import Array, lax
 
+from jaxnn._engine.choice import choose_engine
 from jaxnn._engine.chunk import each_member
 from jaxnn._engine.driver import drive, signals_in_use
 from jaxnn._engine.population import populate
 from jaxnn._engine.tiles import Tiling
-from jaxnn._engine.variants import OwnLeaves, PerMember, own_leaves, per_member, with_own_leaves
+from jaxnn._engine.variants import (
+    OwnLeaves,
+    PerMember,
+    own_leaves,
+    per_member,
+    with_own_leaves,
+    with_trainers,
+)
 from jaxnn._numerics import Params, key_words
 from jaxnn._struct import STATIC, Struct
-from jaxnn.networks.network import Network
+from jaxnn.networks.network import Network, parameter_shapes
 from jaxnn.training.loop import Job
 from jaxnn.training.problem import Problem
 from jaxnn.training.results import Runs
@@ -82,6 +90,16 @@ def train_members(
     population = populate(jobs, trainers, members.params, keys)
     for _ in drive(population, checkpoints, progress):
         yield Runs(population, members.labels)
+
+
+def compile_ahead(net: Network, job: Job, trainers: PerMember[Trainer]) -> None:
+    """Compile the lanes, if any, that `train_members` will need once the weights are drawn."""
+    blank = jax.tree.map(
+        lambda a: np.zeros((1, *a.shape), job.problem.x.dtype), parameter_shapes(net)
+    )
+    first = trainers._replace(which=trainers.which[:1])
+    one = populate(per_member(job, 1), first, blank, key_words(0)[None])
+    with_trainers(first, job.problem.x.dtype, lambda t: choose_engine(one, t, len(trainers.which)))
 
 
 def evaluate_members(

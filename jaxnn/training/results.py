@@ -16,6 +16,7 @@ from jaxnn._engine.variants import per_member
 from jaxnn._numerics import Params, precision_of, same_structure
 from jaxnn._progress import until_ctrl_c
 from jaxnn.trainers.gradient import TrainerLike, as_trainer
+from jaxnn.training.engine import Engine
 from jaxnn.training.loop import NEVER
 from jaxnn.training.status import Status
 
@@ -32,6 +33,12 @@ class _Result:
     def interrupted(self) -> bool:
         """Whether Ctrl-C cut training short."""
         return bool((self._population.state.status == Status.INTERRUPTED.code).any())
+
+    @property
+    def engine(self) -> Engine:
+        """Whether lanes or XLA ran the training, and why."""
+        assert self._population.engine
+        return self._population.engine
 
     def _view(self, values: Any) -> Any:
         """Arrays with a member axis, as this kind of result shows them.

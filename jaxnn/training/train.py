@@ -150,7 +150,7 @@ def train_many(
     )
     trainer = as_trainer(trainer)
     trainer.check(job.problem, job.rows_per_step)
-    members, trainers = draw_grid(net, job.problem, trainer, initializers, sweep, seeds, key)
+    members, trainers = draw_grid(net, job, trainer, initializers, sweep, seeds, key)
     (runs,) = until_ctrl_c(train_members(members, job, trainers, progress=progress), "Training")
     return runs
 

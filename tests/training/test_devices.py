@@ -1,5 +1,6 @@
 """The same script on one device, on three virtual ones, and in two processes on loopback."""
 
+import contextlib
 import json
 import os
 import re
@@ -108,7 +109,7 @@ def test_tiles_follow_an_accelerators_memory(monkeypatch):
 
 @pytest.mark.parametrize("members", [2, 10, 14, 22, 100])
 def test_a_few_large_members_leave_hardly_any_place_empty(monkeypatch, members):
-    monkeypatch.setattr(tiles, "_cores", lambda: 2)
+    monkeypatch.setattr(tiles, "cores", lambda: 2)
     with jax.default_device("cpu"):
         size = Tiling.plan(members, 50_000).size
     assert size <= 5
@@ -122,7 +123,8 @@ def test_work_tick_by_tick_prefers_the_cpu_but_obeys_a_chosen_device():
         assert devices.local_devices() == (first,)
 
 
-def test_stopped_members_stop_costing_time(monkeypatch):
+@pytest.mark.parametrize("engine", [contextlib.nullcontext, jaxnn.force_xla])
+def test_stopped_members_stop_costing_time(monkeypatch, engine):
     places, run = [], Tiling.run
 
     def counting(self, function, shared, members, rows, collect):
@@ -135,7 +137,8 @@ def test_stopped_members_stop_costing_time(monkeypatch):
     y += 1
     rates = {"learning_rate": [0] + [0.1] * 255}  # Only the first member never arrives.
     options = {"seeds": 1, "sweep": rates, "goal": 0.6, "epochs": 3000}
-    with jax.default_device("cpu"):  # On an accelerator, so little work is not worth a new tile.
+    # On an accelerator, so little work is not worth a new tile.
+    with jax.default_device("cpu"), engine():
         runs = jaxnn.train_many(jaxnn.mlp([1, 8, 1]), x, y, **options)
     assert runs.epochs.max() == 3000
     assert sum(places) < 256 * 3000 / 5
@@ -240,7 +243,7 @@ ON_BOTH = {
 @pytest.mark.parametrize("name", ["adam", "levenberg-marquardt"])
 def test_training_with_a_gpus_small_products_gives_the_same(monkeypatch, name):
     compute, tolerance = ON_BOTH[name]
-    with jax.default_device("cpu"):
+    with jax.default_device("cpu"), jaxnn.force_xla():
         expected = compute()
         monkeypatch.setattr(kernels, "local_devices", lambda: (Accelerator(),))
         monkeypatch.setattr(tiles, "program", programs.program.__wrapped__)  # Uncached.

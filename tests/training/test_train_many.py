@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -32,9 +33,16 @@ def population(net=NET, trainer=None, rates=(0.1, 1e6), **changes):
     return jaxnn.train_many(net, X, Y, trainer=trainer or sgd(), **arguments | changes)
 
 
-@pytest.fixture(scope="module")
-def runs():
-    return population()
+@pytest.fixture(scope="module", params=[contextlib.nullcontext, jaxnn.force_xla])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def runs(engine):
+    """The rest of the test runs on the same engine."""
+    with engine():
+        yield population()
 
 
 def test_the_frame_has_a_row_for_each_initializer_rate_and_seed(runs):
@@ -70,6 +78,21 @@ def test_neither_tiling_nor_the_other_members_matter(runs, monkeypatch):
     chex.assert_trees_all_close(others[7].params, runs[2].params, atol=1e-5)
 
 
+def test_under_xla_the_arms_and_rates_of_a_seed_share_their_batches(monkeypatch):
+    sizes, advance = set(), driver.advance_tile
+    monkeypatch.setattr(driver, "advance_tile", lambda size: sizes.add(size) or advance(size))
+    monkeypatch.setattr(driver, "_CHUNK_WORK", 1)  # Groups are made anew as members stop.
+    with jax.default_device("cpu"), jaxnn.force_xla():
+        shared = population(rates=[0.03, 0.1, 1e6])
+        assert sizes == {6}
+        monkeypatch.setattr(driver, "_sharers", lambda *_: 1)
+        alone = population(rates=[0.03, 0.1, 1e6])
+    assert (shared.status == alone.status).all()
+    sound = shared.status != "diverged"
+    pair = ((each.params, each.history, each.epochs) for each in (shared, alone))
+    chex.assert_trees_all_close(*jax.tree.map(lambda a: a[sound], list(pair)), atol=1e-5)
+
+
 def test_the_best_member_is_never_a_diverged_one(runs):
     sound = runs.to_frame().query("status != 'diverged'")
     assert runs.best().validation_loss == sound.validation_loss.min()
@@ -92,7 +115,7 @@ def test_resuming_a_population_equals_never_stopping(runs):
     assert (resumed.status == runs.status).all()
 
 
-def test_members_that_stopped_at_different_epochs_resume_with_whole_histories():
+def test_members_that_stopped_at_different_epochs_resume_with_whole_histories(runs):
     hasty, patient = population(patience=1), population(patience=40)
     assert len(set(hasty.epochs)) > 1
     chex.assert_trees_all_close(hasty.resume(patience=40).history, patient.history, atol=1e-6)
@@ -101,9 +124,11 @@ def test_members_that_stopped_at_different_epochs_resume_with_whole_histories():
 @pytest.fixture
 def one_large_tile(monkeypatch):
     """Tile as on an accelerator: all the members at once, where they stay between chunks."""
-    monkeypatch.setattr(tiles, "_cores", lambda: 1)
+    monkeypatch.setattr(tiles, "cores", lambda: 1)
     monkeypatch.setattr(tiles, "_LARGE_TILE", 3)
     monkeypatch.setattr(driver, "_CHUNK_WORK", 1)  # An epoch at a time.
+    with jaxnn.force_xla():
+        yield
 
 
 def everything(runs):
