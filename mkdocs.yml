@@ -36,6 +36,7 @@ nav:
       - matlab.md
       - onnx.md
       - performance.md
+      - lanes.md
   - Evidence:
       - results.md
       - data.md

@@ -48,6 +48,8 @@ def each_in_groups(
         return after._replace(epoch=jnp.where(states.running, after.epoch, states.epoch)), losses
 
     count = len(states.epoch)
+    if count == size:
+        return group(trainers, states)
     grouped = jax.tree.map(
         lambda a: a.reshape(count // size, size, *a.shape[1:]), (trainers, states)
     )

@@ -150,7 +150,7 @@ def test_lanes_that_would_take_too_much_memory_stand_back(monkeypatch):
 
 def test_studies_and_fits_say_what_ran(monkeypatch):
     use(monkeypatch, TARGETS[0])
-    report = jaxnn.compare_initializers(X, Y, ["±0.1", "±0.5"], net=NET, splits=2, epochs=2)
+    report = jaxnn.compare_initializers(NET, X, Y, splits=2, epochs=2)
     assert [engine.name for engine in report.engines] == ["lanes"]
     model = jaxnn.fit_regressor(X, Y, net=NET, trainer=optax.adam(0.01), epochs=5)
     assert "Trained by lanes: small networks" in model.summary
