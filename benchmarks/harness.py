@@ -56,7 +56,8 @@ def print_setting(*packages):
         f"{name} {importlib.metadata.version(name)}" for name in ("jax", *packages)
     )
     print(
-        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}",
+        f"{len(os.sched_getaffinity(0)) if sys.platform == 'linux' else os.cpu_count()} "
+        f"{platform.machine()} cores, Python {platform.python_version()}",
         versions,
         sep=", ",
         end="\n\n",

@@ -4,7 +4,7 @@ All train the same tanh networks from Glorot weights with Adam on the mean squar
 fresh permutation for every member and epoch. scikit-learn trains a few members, and its time is
 scaled up to the whole population.
 
-    python -m benchmarks.population [--peers equinox torch sklearn] [--cases 0 2]
+    python -m benchmarks.population [--peers equinox torch sklearn] [--cases 0 2] [--others]
 """
 
 import argparse
@@ -47,6 +47,16 @@ CASES = [
     Case((10, 20, 20, 2), 960, 48, 200, 15),
     Case((64, 64, 10), 1792, 64, 32, 40),
 ]
+OTHERS = [
+    Case((3, 5, 2), 96, 12, 1500, 60),
+    Case((1, 12, 1), 64, 64, 1000, 400),
+    Case((7, 11, 1), 500, 25, 300, 60),
+    Case((9, 6, 6, 4), 360, 40, 400, 50),
+    Case((2, 3, 1), 4, 4, 5000, 1000),
+    Case((12, 10, 3), 700, 700, 200, 100),
+    Case((20, 14, 5), 640, 32, 150, 40),
+]
+"""Small shapes that no tuning has seen."""
 
 
 def with_jaxnn(case):
@@ -202,17 +212,20 @@ def main():
     parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=PEERS)
     parser.add_argument("--cases", nargs="*", type=int, default=range(len(CASES)))
     parser.add_argument("--members", nargs="*", type=int, help="for an accelerator: 1000 to 100000")
+    parser.add_argument("--others", action="store_true", help="take the other small shapes")
     options = parser.parse_args()
+    cases = OTHERS if options.others else CASES
     print_setting("optax")
     ceiling = measure(large_product)
-    print(f"A large float32 product reaches {ceiling['gigaflop'] / ceiling['warm']:.0f} GFLOP/s.\n")
+    peak = ceiling["gigaflop"] / ceiling["warm"]
+    print(f"A large float32 product reaches {peak:.0f} GFLOP/s.\n")
 
     speeds, costs = [], []
     for index, members in itertools.product(options.cases, options.members or [None]):
-        case = CASES[index]._replace(members=members or CASES[index].members)
+        case = cases[index]._replace(members=members or cases[index].members)
         found = {}
         for name, prepare in {"jaxnn": with_jaxnn, **{p: PEERS[p] for p in options.peers}}.items():
-            result = measure(prepare, case, repeats=3 if name in ("jaxnn", "equinox") else 1)
+            result = measure(prepare, case, repeats=5 if name in ("jaxnn", "equinox") else 1)
             scaled = {time: result[time] * result.get("scale", 1) for time in ("cold", "warm")}
             found[name] = result | scaled
             print(case.sizes, name, found[name], file=sys.stderr)
@@ -225,6 +238,7 @@ def main():
                 "members": f"{case.members:,}",
                 "warm s": ours,
                 "GFLOP/s": case.gigaflop() / ours,
+                "% of a large product": 100 * case.gigaflop() / ours / peak,
                 **{f"× {peer}": found[peer]["warm"] / ours for peer in options.peers},
             }
         )

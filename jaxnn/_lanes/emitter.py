@@ -43,10 +43,11 @@ class Emitter:
     def _output(self, node: Node, stacked: Buffer) -> None:
         rank = len(node.shape)
         place = Placement.of(following([None, *range(rank)], rank), started=[0])
-        self._sweep(
-            node.shape,
-            lambda tile: stacked.store(tile.placed(place, [self._member]), self._at(node, tile)),
-        )
+
+        def visit(tile: Tile) -> None:
+            stacked.store(tile.placed(place, [self._member]), self._at(node, tile))
+
+        self._sweep(node.shape, visit)
 
     def _callers(self, number: int, shape: Shape, dtype: np.dtype) -> Buffer:
         strides, _ = strides_of(shape, dtype.itemsize)
@@ -98,16 +99,10 @@ class Emitter:
             return best_sizes(node.shape, self._registers if step.factors else BUSY, step.factors)
         if not step.region.depth:  # It runs once.
             return ()
-        if scattered(node):
-            source, matrix = node.operands[0], node.detail.matrix
-            steps = strides_of(source.shape, 1)[0] @ matrix
-            if rows := [
-                d for d, n in enumerate(node.shape) if steps[d] == 1 and not source.varying
-            ]:
-                return tuple(
-                    min(n, self._code.lanes) if d == rows[0] else 1
-                    for d, n in enumerate(node.shape)
-                )
+        if scattered(node) and not node.operands[0].varying:  # A row at a time.
+            steps = strides_of(node.operands[0].shape, 1)[0] @ node.detail.matrix
+            in_row = (steps == 1) & (np.cumsum(steps == 1) == 1)
+            return tuple(np.where(in_row, node.shape, 1).clip(1, self._code.lanes).tolist())
         return best_sizes(node.shape, min(BUSY // 2, max(1, _UNROLLED // max(1, step.weight))))
 
     def _assign(self, target: Buffer, node: Node, mask: Value | None = None) -> None:
@@ -179,16 +174,14 @@ class Emitter:
             case "member", _:
                 return self._member
             case "iota", _:
-                position, offsets = tile.position(
-                    code, np.eye(len(node.shape), dtype=int)[node.detail]
-                )
+                axis = np.eye(len(node.shape), dtype=int)[node.detail]
+                position, offsets = tile.position(code, axis)
                 return position + code.constant(offsets)
             case "any", [flags]:
                 return code.any(self._at(flags, tile))
             case "view", [source, *starts]:
-                return self._at(
-                    source, tile.placed(node.detail, [self._at(a, tile) for a in starts])
-                )
+                shifts = [self._at(a, tile) for a in starts]
+                return self._at(source, tile.placed(node.detail, shifts))
             case "reduce", _:
                 return self._reduce(node, tile)
         return elementwise(node.op, [self._at(a, tile) for a in node.operands], node.dtype)

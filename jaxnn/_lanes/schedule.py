@@ -11,14 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn._lanes.graph import Node, Region
+from jaxnn._lanes.graph import Loop, Node, Region
 
 SHORT = 4  # A sum of so few terms is written out.
 _HEAVIEST = 160  # Instructions for one element.
 _LIGHT = 24  # The most that may follow a long sum, for each of its accumulators.
-_WEIGHTS = dict.fromkeys(
-    ["tanh", "exponential", "exponential_minus_one", "log", "log_plus_one"], 16
-)
+_HEAVY = {"tanh", "exponential", "exponential_minus_one", "log", "log_plus_one"}
 _IN_MEMORY = ("argument", "carried", "result")
 
 
@@ -45,7 +43,13 @@ class Step:
 
 
 class _Use(NamedTuple):
-    """A `step` reads a node. With an empty `path`, at the very index that it is computing."""
+    """A `step` reads a node. With an empty `path`, at the very index that it is computing.
+
+    Attributes:
+        path: The views and sums on the way, or which of a loop's values it is.
+        repeated: Each element may be read many times.
+        as_base: It is the array that an update changes.
+    """
 
     step: Step
     path: tuple[Hashable, ...] = ()
@@ -102,16 +106,24 @@ def schedule(nodes: list[Node], outputs: Sequence[Node], top: Region) -> Schedul
                 for operand, further in _operand_uses(node, use):
                     read(operand, further)
 
-    for body, step in entered.items():
-        for first, old, new in zip(*step.nodes[0].detail[1:], strict=True):
-            if old.shape and new.region is body and new in step_of and new.varying == old.varying:
-                masked = step.nodes[0].detail.carried[0].varying
-                if not masked and all(_comes_in_time(use, step_of[new]) for use in uses[old]):
-                    plan.in_place.setdefault(new, old)
-            alone = first.region is step.region and len(uses[first]) == 1
-            if first.op == "result" and old.shape and alone and first.varying == old.varying:
-                plan.taken_over.add(old)
+    for step in entered.values():
+        _share_memory(plan, step.nodes[0].detail, uses, step_of)
     return plan
+
+
+def _share_memory(
+    plan: Schedule, loop: Loop, uses: dict[Node, set[_Use]], step_of: dict[Node, Step]
+) -> None:
+    """Spare a loop the copying of its arrays, where no reader can notice."""
+    masked = loop.carried[0].varying
+    for first, old, new in zip(loop.initial, loop.carried, loop.following, strict=True):
+        own = new.region is loop.body and new in step_of and new.varying == old.varying
+        unread = own and all(_comes_in_time(use, step_of[new]) for use in uses[old])
+        if old.shape and unread and not masked:
+            plan.in_place.setdefault(new, old)
+        last_use = first.region is loop.body.parent and len(uses[first]) == 1
+        if old.shape and first.op == "result" and last_use and first.varying == old.varying:
+            plan.taken_over.add(old)
 
 
 def terms(node: Node) -> int:
@@ -156,19 +168,17 @@ def _join(plan: Schedule, node: Node, uses: set[_Use]) -> Step | None:
 
 
 def _weigh(node: Node, use: _Use) -> None:
+    """Add a node to the `weight` and the `factors` of the step that computes it."""
     passed = [each for each in use.path if isinstance(each, Node)]
     sums = [terms(each) for each in passed if each.op == "reduce"]
     if node.elementwise and max(sums, default=0) <= SHORT:
-        use.step.weight += _WEIGHTS.get(node.op, 1) * math.prod(sums)
+        use.step.weight += (16 if node.op in _HEAVY else 1) * math.prod(sums)
     if node.op == "reduce" and terms(node) > SHORT:
         matrix = np.eye(len(use.step.nodes[0].shape), dtype=int)
         for view in passed:
             matrix = view.detail.matrix @ matrix
-        views = [
-            a
-            for a in node.operands[0].operands
-            if a.op == "view" and a.shape == node.operands[0].shape
-        ]
+        summed = node.operands[0]
+        views = [a for a in summed.operands if a.op == "view" and a.shape == summed.shape]
         moves = [np.delete(a.detail.matrix, node.detail[0], 1) @ matrix for a in views]
         use.step.factors = tuple(tuple(np.flatnonzero(m.any(axis=0)).tolist()) for m in moves)
 
