@@ -75,6 +75,12 @@ def _sign(a: Value) -> Value:
     return (a > 0).choose(1, (a < 0).choose(-1, a))
 
 
+def _rank(a: Value) -> Value:
+    """An integer in the total order of floats, which runs from -NaN past -0 and 0 to NaN."""
+    bits = a.cast("bitcast", f"i{a.dtype.itemsize}")
+    return (bits < 0).choose(bits ^ np.iinfo(bits.dtype).max, bits)
+
+
 def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda a: a.call(f"llvm.{name}")
 
@@ -90,12 +96,14 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "convert": convert,
     "cosine": elementary.from_libm("cos"),
     "divide": _divide,
+    "exp2": elementary.from_libm("exp2"),
     "exponential": elementary.exp,
     "exponential_minus_one": elementary.expm1,
     "floor": _intrinsic("floor"),
     "fma": lambda a, b, c: a.call("llvm.fma", b, c),
     "is_finite": lambda a: a.call("llvm.fabs") < np.inf,
     "log": elementary.log,
+    "log2": elementary.from_libm("log2"),
     "log_plus_one": elementary.log1p,
     "maximum": _maximum,
     "minimum": _minimum,
@@ -129,6 +137,7 @@ _OWN: dict[str, Callable[..., Value]] = {
     "LE": operator.le,
     "GT": operator.gt,
     "GE": operator.ge,
+    "rank": _rank,
     "copy": lambda a: a,
     "second": lambda _, b: b,
 }

@@ -2,6 +2,7 @@
 
 A gradient over many rows would store each layer's outputs for all of them. But it ends in sums
 over the rows, and all before those treats each row alone. So it becomes a loop over blocks of rows.
+A very long sum is cut even if it stores nothing, because its rounding errors would pile up.
 """
 
 import functools
@@ -11,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn._lanes.graph import Graph, Node, ordered
+from jaxnn._lanes.graph import Graph, Node, ordered, terms
 from jaxnn._lanes.indexing import along
 
 _CACHED = 384  # Vectors that a block may store: half of a first-level cache.
 _FEWEST_ROWS = 16
+_LONG, _BLOCK_TERMS = 8192, 2048
 
 
 class _Sums(NamedTuple):
@@ -25,6 +27,10 @@ class _Sums(NamedTuple):
     axes: dict[Node, int]
     length: int
     stored: int
+
+    @property
+    def terms(self) -> int:
+        return max(map(terms, self.sums))
 
 
 def sum_in_blocks(graph: Graph, outputs: Sequence[Node]) -> None:
@@ -42,10 +48,9 @@ def sum_in_blocks(graph: Graph, outputs: Sequence[Node]) -> None:
             for length in sorted(lengths)
             for sums in _independent(nodes, length)
         ]
-        best = max(found, key=lambda each: each.stored, default=None)
-        if best is None or best.stored <= 2 * _CACHED:
+        if not (due := [each for each in found if each.stored > 2 * _CACHED or each.terms > _LONG]):
             return
-        _rewrite(graph, best)
+        _rewrite(graph, max(due, key=lambda each: each.stored))
 
 
 def _summed(node: Node) -> list[int]:
@@ -88,8 +93,8 @@ def _passed_on(node: Node, axis: int) -> dict[Node, int | None] | None:
     if node.elementwise:
         return {a: axis for a in node.operands if a.shape}
     if node.op == "reduce":
-        terms = node.operands[0]
-        return {terms: [d for d in range(len(terms.shape)) if d not in node.detail[0]][axis]}
+        summed = node.operands[0]
+        return {summed: [d for d in range(len(summed.shape)) if d not in node.detail[0]][axis]}
     if node.op != "view" or node.operands[0] in node.operands[1:]:
         return None
     (source, *starts), place = node.operands, node.detail
@@ -104,7 +109,10 @@ def _passed_on(node: Node, axis: int) -> dict[Node, int | None] | None:
 
 
 def _rewrite(graph: Graph, cut: _Sums) -> None:
-    most = min(max(_FEWEST_ROWS, _CACHED * cut.length // cut.stored), cut.length // 2)
+    if cut.terms > _LONG:
+        most = max(1, _BLOCK_TERMS * cut.length // cut.terms)
+    else:
+        most = max(_FEWEST_ROWS, _CACHED * cut.length // cut.stored)
     rows = min(range(most, most // 2, -1), key=lambda n: (cut.length % n > 0, n % 4 > 0))
     count, left = divmod(cut.length, rows)
 
@@ -127,9 +135,9 @@ def _rewrite(graph: Graph, cut: _Sums) -> None:
             part(node, axis)
         after = []
         for node, total in zip(cut.sums, totals, strict=True):
-            (terms, zero), (axes, op) = node.operands, node.detail
-            terms = part(terms, axes[_summed(node).index(cut.length)])
-            after.append(graph.apply(op, total, graph.reduce(terms, zero, axes, op)))
+            (summed, zero), (axes, op) = node.operands, node.detail
+            summed = part(summed, axes[_summed(node).index(cut.length)])
+            after.append(graph.apply(op, total, graph.reduce(summed, zero, axes, op)))
         return after
 
     graph.region = cut.sums[0].region

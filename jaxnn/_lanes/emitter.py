@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxnn._lanes.arithmetic import elementwise
 from jaxnn._lanes.assembly import Assembly, Value
-from jaxnn._lanes.graph import Loop, Node, Placement, Region, Shape, following
+from jaxnn._lanes.graph import Loop, Node, Placement, Region, Shape, following, terms
 from jaxnn._lanes.memory import LINE, Buffer, strides_of
-from jaxnn._lanes.schedule import SHORT, Schedule, Step, scattered, terms
+from jaxnn._lanes.schedule import SHORT, Schedule, Step, scattered
 from jaxnn._lanes.tiles import BUSY, Tile, best_sizes, sweep
 
 _UNROLLED = 96  # Instructions in the body of an elementwise loop.

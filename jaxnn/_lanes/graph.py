@@ -125,6 +125,10 @@ class Graph:
         shape, dtype = max((a.shape for a in nodes), key=len), np.dtype(dtype or first.dtype)
         if op == "convert" and first.dtype == dtype:
             return first
+        for mask, other in (nodes, nodes[::-1]) if op == "multiply" else ():
+            if mask.op == "convert" and mask.operands[0].dtype == BOOL:  # In XLA, False·NaN = 0.
+                zero = self.constant(0, dtype)
+                return self.apply("select", mask.operands[0], other, zero, dtype=dtype)
         nodes = [single(a) for a in nodes]
         if op == "divide" and dtype.kind == "f" and (divisor := nodes[1].number) is not None:
             with np.errstate(all="ignore"):  # XLA, too, multiplies by a constant's reciprocal.
@@ -246,6 +250,11 @@ def _piece(node: Node, shape: Shape, matrix: np.ndarray, offsets: Any) -> tuple[
 def single(node: Node) -> Node:
     """The one number that `node` repeats, or else `node`."""
     return node.operands[0] if node.op == "view" and not node.operands[0].shape else node
+
+
+def terms(node: Node) -> int:
+    """How many a reduction has."""
+    return math.prod(node.operands[0].shape[axis] for axis in node.detail[0])
 
 
 def ordered(outputs: Sequence[Node]) -> list[Node]:

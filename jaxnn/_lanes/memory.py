@@ -34,7 +34,7 @@ class Buffer:
             kind, pointers = code.type(self._stored, varying), self._pointers(position, offsets)
             names = [code.put(f"load {kind}, ptr {at}, align 1", at) for at in pointers]
         elif len(set(position.names)) == 1 and not self.varying:
-            names = self._load_rows(position, offsets)
+            names = self._load_rows(position[:1], offsets)
         else:
             names = self._gather(position, offsets)
         found = Value(code, tuple(names), self._stored, varying)

@@ -160,7 +160,11 @@ class Reader:
                 return self._fold(op.regions[0], operands, given["dimensions"][0], shape)
             case "reduce_window", [a, start] if found := _accumulation(given, shape):
                 return self._accumulate(op.regions[0], a, start, *found)
-            case "compare", _ if "TOTALORDER" not in str(given.get("compare_type")):
+            case "compare", _:
+                if "TOTALORDER" in str(given.get("compare_type")):
+                    operands = [
+                        graph.apply("rank", a, dtype=f"i{a.dtype.itemsize}") for a in operands
+                    ]
                 direction = stablehlo.ComparisonDirectionAttr(given["comparison_direction"])
                 return graph.apply(direction.value, *operands, dtype=BOOL)
             case "bitcast_convert", [a] if a.shape == shape and BOOL not in (a.dtype, dtype):

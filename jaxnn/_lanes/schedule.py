@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn._lanes.graph import Loop, Node, Region
+from jaxnn._lanes.graph import Loop, Node, Region, terms
 
 SHORT = 4  # A sum of so few terms is written out.
 _HEAVIEST = 160  # Instructions for one element.
@@ -124,11 +124,6 @@ def _share_memory(
         last_use = first.region is loop.body.parent and len(uses[first]) == 1
         if old.shape and first.op == "result" and last_use and first.varying == old.varying:
             plan.taken_over.add(old)
-
-
-def terms(node: Node) -> int:
-    """How many a reduction has."""
-    return math.prod(node.operands[0].shape[axis] for axis in node.detail[0])
 
 
 def scattered(node: Node) -> bool:

@@ -96,7 +96,8 @@ def _labelled(start: Members, runs: Runs, candidate: Candidate) -> Members:
     status[(status == Status.EPOCH_LIMIT) & (runs.epochs < candidate.epochs)] = Status.EARLY_STOP
     labels = {"status": status, "epochs": runs.best_epoch, **runs.details}
     labels["trainer"] = np.full(len(runs), candidate.trainer.name)
-    labels["engine"] = np.full(len(runs), str(runs.engine))
+    if not candidate.trainer.full_batch:  # Otherwise there is no choice to tell of.
+        labels["engine"] = np.full(len(runs), str(runs.engine))
     return start.after(runs).replace(labels=labels)
 
 

@@ -24,9 +24,10 @@ def summary(fit: Fit) -> str:
     override = ["To take such cells as they stand, pass repair=False."] * bool(
         repairs or fit.set_aside
     )
-    engines = dict.fromkeys(str(each.labels["engine"][0]) for each in committee.candidates)
+    labels = [each.labels for each in committee.candidates if "engine" in each.labels]
+    engines = [f"{each['trainer'][0]} ran on {each['engine'][0]}." for each in labels]
     notes = [*_reading(fit), *_far_targets(fit), *repairs, *_errors(fit), *override]
-    return "\n".join([head, *lines, f"Trained by {'; and by '.join(engines)}.", *notes])
+    return "\n".join([head, *lines, *engines, *notes])
 
 
 def _account(members: Members, share: float) -> str:

@@ -107,6 +107,7 @@ def test_float_arithmetic_is_exact(dtype):
 def test_functions_at_their_edges(dtype):
     own = [lax.exp, lax.expm1, lax.log, lax.log1p, lax.tanh, lax.rsqrt, lax.logistic, lax.cbrt]
     borrowed = [lax.sin, lax.cos, lax.tan, lax.erf, lax.sinh, lax.atan, lax.asinh, lax.erf_inv]
+    borrowed += [jnp.log2, jnp.exp2]
     functions = [lax.pow, lax.atan2, *unary(*own, *borrowed)]
     info = np.finfo(dtype)
     on_members_and_on_shared(functions, dtype, rtol=100 * info.eps, atol=2 * info.tiny)
@@ -119,6 +120,17 @@ def test_casts_saturate_and_wrap_as_in_xla(dtype):
         return [{kind: lax.convert_element_type(a, kind) for kind in kinds} for a in (shared, own)]
 
     assert_agrees(casts, awkward(dtype), awkward(dtype), rtol=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_the_total_order_and_masks(dtype):
+    def place(a, b):
+        return jnp.searchsorted(np.sort(awkward(dtype)), a, method="compare_all")
+
+    def masked(a, b):
+        return (a > 0) * b
+
+    on_members_and_on_shared([place, masked], dtype, rtol=0)
 
 
 def test_subnormal_numbers_count_as_zero_only_inside_a_kernel():

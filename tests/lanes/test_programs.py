@@ -225,6 +225,19 @@ def test_long_sums_in_blocks(rows):
     assert_agrees(lambda data, w: jax.value_and_grad(cost)(w, *data), data, weights, atol=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(1_000_003,), (700, 1500)])
+def test_a_very_long_sum_keeps_its_accuracy(shape):
+    x, w = np.full(shape, 0.1, "float32"), np.array([1, 3], "float32")
+    found = in_lanes(lambda x, w: jnp.sum(w * x), x, w)
+    np.testing.assert_allclose(found, 0.1 * x.size * w, rtol=1e-5)
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_gathering_columns(count):
+    table, picks = np.arange(40.0).reshape(4, 10), np.arange(6 * count).reshape(3, 2, count) % 10
+    assert_agrees(lambda table, own: lax.map(lambda i: table[:, i], own), table, picks)
+
+
 def test_scratch_memory_does_not_grow_with_the_rows_of_a_gradient():
     def scratch(rows):
         gradient = jax.grad(lambda w, x: jnp.sum((w.T @ jnp.tanh(w @ x)) ** 2))

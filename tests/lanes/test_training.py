@@ -153,7 +153,7 @@ def test_studies_and_fits_say_what_ran(monkeypatch):
     report = jaxnn.compare_initializers(NET, X, Y, splits=2, epochs=2)
     assert [engine.name for engine in report.engines] == ["lanes"]
     model = jaxnn.fit_regressor(X, Y, net=NET, trainer=optax.adam(0.01), epochs=5)
-    assert "Trained by lanes: small networks" in model.summary
+    assert "ran on lanes: small networks" in model.summary
 
 
 def test_without_the_package_training_runs_under_xla():
