@@ -81,9 +81,9 @@ def _cut(nodes: list[Node], users: dict[Node, list[Node]], sums: list[Node], len
             continue
         if node not in wanted and (passed := _passed_on(node, axis)) is not None:
             axes[node], wanted[node] = axis, passed
-            if node.op == "reduce" or any(
-                a.op == "view" and a.size > node.size for a in users[node]
-            ):
+            spread = any(user.op == "view" and user.size > node.size for user in users[node])
+            shared = node.op != "view" and len(set(users[node])) > 1
+            if spread or shared or node.op == "reduce":
                 stored.add(node)
     return _Sums(sums, axes, length, sum(node.size for node in stored))
 
