@@ -224,11 +224,16 @@ def main():
     for index, members in itertools.product(options.cases, options.members or [None]):
         case = cases[index]._replace(members=members or cases[index].members)
         found = {}
-        for name, prepare in {"jaxnn": with_jaxnn, **{p: PEERS[p] for p in options.peers}}.items():
-            result = measure(prepare, case, repeats=5 if name in ("jaxnn", "equinox") else 1)
-            scaled = {time: result[time] * result.get("scale", 1) for time in ("cold", "warm")}
-            found[name] = result | scaled
-            print(case.sizes, name, found[name], file=sys.stderr)
+        # The close rivals take two turns, so that a slow spell of the machine decides less.
+        again = ["jaxnn", "equinox"] * ("equinox" in options.peers)
+        for name in ["jaxnn", *options.peers, *again]:
+            prepare, repeats = PEERS.get(name, with_jaxnn), 4 if name in ("jaxnn", "equinox") else 1
+            result = measure(prepare, case, repeats=repeats)
+            print(case.sizes, name, result, file=sys.stderr)
+            for time in ("cold", "warm"):
+                before = found.get(name, {}).get(time, np.inf)
+                result[time] = min(result[time] * result.get("scale", 1), before)
+            found[name] = result
         network, ours = "-".join(map(str, case.sizes)), found["jaxnn"]["warm"]
         speeds.append(
             {
