@@ -243,7 +243,6 @@ def main():
                 "members": f"{case.members:,}",
                 "warm s": ours,
                 "GFLOP/s": case.gigaflop() / ours,
-                "% of a large product": 100 * case.gigaflop() / ours / peak,
                 **{f"× {peer}": found[peer]["warm"] / ours for peer in options.peers},
             }
         )

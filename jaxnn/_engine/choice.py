@@ -69,5 +69,6 @@ def _expected_gain(job: Job, count: int, lanes: int) -> float:
     count = ceil_div(count, hosts.host_count(count))
     filled = ceil_div(count, cores()) / (lanes * ceil_div(count, lanes * cores()))
     size = job.problem.net.parameter_count
-    step = size * job.rows_per_step * job.problem.ticks
+    # XLA starts anew at each tick, unless there is only one record.
+    step = size * (job.rows_per_step if job.rows_per_step > 1 else job.problem.ticks)
     return float(filled * (_LEVEL_AT / size) ** (1 / 3) + _XLA_STEP / step)

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from jax import Array
 from jax.dtypes import canonicalize_dtype
-from jax.extend.mlir import ir
+from jaxlib.mlir import ir
 
 from jaxnn._lanes.assembly import Assembly
 from jaxnn._lanes.blocks import sum_in_blocks

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax.extend.mlir import passmanager
-from jax.extend.mlir.dialects import stablehlo
+
+# jax.extend has these too, but importing it makes JAX forget every program that it has compiled.
+from jaxlib.mlir import passmanager
+from jaxlib.mlir.dialects import stablehlo
 
 from jaxnn._lanes import indexing
 from jaxnn._lanes.arithmetic import OPERATIONS

@@ -1,5 +1,6 @@
 """Whole trainings in lanes against XLA, and the choice between them."""
 
+import os
 import subprocess
 import sys
 
@@ -45,6 +46,11 @@ def assert_trains_alike(*arguments, tolerance=2e-4, **options):
     both = jax.tree.map(lambda a: np.asarray(a)[sound], both)
     chex.assert_trees_all_close(*both, rtol=tolerance, atol=tolerance)
     return ours
+
+
+def output_of(script):
+    command, settings = [sys.executable, "-c", script], os.environ | {"JAX_PLATFORMS": "cpu"}
+    return subprocess.check_output(command, text=True, env=settings)
 
 
 def generated_case(seed):
@@ -156,6 +162,19 @@ def test_studies_and_fits_say_what_ran(monkeypatch):
     assert "ran on lanes: small networks" in model.summary
 
 
+def test_the_first_use_of_lanes_makes_jax_compile_nothing_again():
+    script = """
+import jax, jaxnn
+traces = []
+own = jax.jit(lambda a: traces.append(a) or a)
+own(1.0)
+engine = jaxnn.train_many(jaxnn.mlp([2, 2, 1]), *jaxnn.tasks.xor(), epochs=1).engine
+own(1.0)
+print(engine.name, len(traces))
+"""
+    assert output_of(script).split() == ["lanes", "1"]
+
+
 def test_without_the_package_training_runs_under_xla():
     script = """
 import sys
@@ -164,7 +183,4 @@ import jaxnn
 print(jaxnn.train_many(jaxnn.mlp([2, 2, 1]), *jaxnn.tasks.xor(), epochs=1).engine)
 assert "llvmlite" not in sys.modules
 """
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    assert done.stdout.startswith("xla")
+    assert output_of(script).startswith("xla")
