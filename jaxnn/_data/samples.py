@@ -198,7 +198,7 @@ def numeric_rows(
 
 def has_target(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
     """Which rows of `Samples.y` are complete."""
-    return (~np.isnan(y) if classes is None else y >= 0).all(axis=1)
+    return np.asarray((~np.isnan(y) if classes is None else y >= 0).all(axis=1))
 
 
 def require_width(name: str, shape: tuple[int, ...], width: int, cure: str = "") -> None:

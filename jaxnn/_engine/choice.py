@@ -3,12 +3,11 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 from jaxnn._checks import counted
 from jaxnn._engine import hosts
-from jaxnn._engine.devices import local_devices
+from jaxnn._engine.devices import is_compiling_off, local_devices
 from jaxnn._engine.population import Population
 from jaxnn._engine.tiles import cores
 from jaxnn._numerics import ceil_div
@@ -57,7 +56,7 @@ def _obstacle(trainer: Trainer) -> str | None:
         return f"the device is a {platform.upper()}"
     if trainer.full_batch:
         return f"{trainer.name} is not a first-order trainer"
-    if jax.config.jax_disable_jit:
+    if is_compiling_off():
         return "compiling is switched off"
     if not (find_spec("llvmlite") and find_spec("jaxnn._lanes")):
         return "lanes are not installed"

@@ -17,6 +17,10 @@ def chosen_device() -> Any:
     return _settings.jax_default_device
 
 
+def is_compiling_off() -> bool:
+    return bool(_settings.jax_disable_jit)
+
+
 def local_devices() -> tuple[Any, ...]:
     """This process's devices, or the chosen one."""
     chosen = chosen_device()
