@@ -143,7 +143,7 @@ def test_a_multiindex_of_trials_is_several_records(interleaved):
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
-@pytest.mark.parametrize("when", [DAYS.to_numpy(), DAYS.date, DAYS.strftime("%Y-%m-%d")])
+@pytest.mark.parametrize("when", [DAYS.to_numpy("M8[us]"), DAYS.date, DAYS.strftime("%Y-%m-%d")])
 def test_a_date_column_is_the_index(library, when):
     module = pytest.importorskip(library)
     when = np.delete(np.asarray(when), 300).tolist()
