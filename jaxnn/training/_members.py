@@ -98,7 +98,7 @@ def compile_ahead(net: Network, job: Job, trainers: PerMember[Trainer]) -> None:
         lambda a: np.zeros((1, *a.shape), job.problem.x.dtype), parameter_shapes(net)
     )
     first = trainers._replace(which=trainers.which[:1])
-    one = populate(per_member(job, 1), first, blank, key_words(0)[None])
+    one = populate(per_member(job, 1), first, blank, np.zeros((1, 2), np.uint32))
     with_trainers(first, job.problem.x.dtype, lambda t: choose_engine(one, t, len(trainers.which)))
 
 
